@@ -1,0 +1,55 @@
+"""The rows of the two tables that every layout yields."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Side = Literal["train", "val", "test"]
+SIDES: tuple[Side, ...] = ("train", "val", "test")
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Scan(Row):
+    """Where one BOLD run is stored. Paths are absolute."""
+
+    bold: tuple[Path, ...]  # one file, or the left and right files of a surface pair
+    key: str | None = None  # the data set inside an HDF5 file
+    volume_files: tuple[int, int] | None = None  # `bold` is a folder of <i>.npy, i in this range
+    space: str | None = None
+    mask: Path | None = None
+    confounds: Path | None = None
+    censor: Path | None = None
+
+
+class Viewing(Row):
+    """One row of runs.tsv. Viewings with the same subject and run share one scan."""
+
+    subject: str
+    run: str  # unique within a subject, so it carries the session where that is needed
+    stimulus: str
+    scan: Scan
+    tr_s: float
+    onset_s: float | None = None  # when playback began, from the start of volume 0
+    stimulus_start_s: float | None = None
+    duration_s: float | None = None
+    start_time_s: float = 0.0  # slice-timing reference within a volume: BIDS `StartTime`
+
+
+class Stimulus(Row):
+    """One row of stimuli.tsv. Paths are absolute."""
+
+    name: str
+    group: str
+    split: Side | None = None
+    video: tuple[Path, ...] = ()  # several clips are played one after another
+    audio: tuple[Path, ...] = ()  # the video's files, unless the table names others
+    clip_s: float | None = None  # the length at which each of several clips is cut
+    audio_track: int | None = None
+    transcript: Path | None = None
+    events: dict[str, Path] = {}  # annotation tables, by modality
+    features: dict[str, Path] = {}  # ready-made streams, by modality
+    features_hz: float | None = None

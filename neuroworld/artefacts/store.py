@@ -1,0 +1,85 @@
+"""What every format shares: atomic writes, a versioned header, digests and safe file names."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from neuroworld.errors import InputError
+
+Header = dict[str, Any]
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, with the same suffix, that replaces `path` if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{os.urandom(4).hex()}-{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def digest(value: Any) -> str:
+    """A short, stable hash of anything that JSON can hold."""
+    text = json.dumps(value, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    """A short hash of a file's content."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def file_stamp(path: Path) -> str:
+    """Size and modification time: tells a replaced file without reading it."""
+    status = path.stat()
+    return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+def slug(name: str) -> str:
+    """A user's name as one safe path component; distinct names stay distinct on any disk."""
+    safe = re.sub(r"[^a-z0-9_-]+", "_", name.lower()).strip("-")[:60]
+    return name if safe == name and name else f"{safe}.{digest(name)[:8]}"
+
+
+def write_json(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
+    """Write a versioned JSON document."""
+    document = {"format": kind, "version": version, **content}
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(document, indent=1, default=str), encoding="utf-8")
+
+
+def read_json(path: Path, kind: str, version: int) -> Header:
+    """Read what `write_json` wrote."""
+    try:
+        document = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise unreadable(path, kind, error) from error
+    return checked(path, document, kind, version)
+
+
+def unreadable(path: Path, kind: str, cause: Exception) -> InputError:
+    """The error for one of our own files that is missing or damaged."""
+    return InputError(
+        f"{path} is not a readable {kind} file ({cause}). Restore it, or delete it and run again."
+    )
+
+
+def checked(path: Path, header: Header, kind: str, version: int) -> Header:
+    """Refuse a file of another format, or of a version newer than this code reads."""
+    if header.get("format") != kind:
+        raise InputError(f"{path} is not a neuroworld {kind} file. Check the path.")
+    if header["version"] > version:
+        raise InputError(
+            f"{path} has {kind} format {header['version']}, but this neuroworld reads up to "
+            f"{version}. Upgrade neuroworld."
+        )
+    return header

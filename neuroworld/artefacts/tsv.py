@@ -1,0 +1,30 @@
+"""The tidy tables that the workflow writes, safe to open in a spreadsheet."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from neuroworld.artefacts.store import atomic
+
+# Names stay text when read back, so that subject `01` is not the number 1.
+NAME_COLUMNS = ("subject", "run", "stimulus", "group", "split", "name", "network", "term")
+FORMULA = r"^('*[=+@\t\r-])"
+
+
+def write_tsv(path: Path, table: pd.DataFrame) -> None:
+    """Write atomically; text that a spreadsheet would run as a formula gains an apostrophe."""
+    with atomic(path) as scratch:
+        inert = table.replace(FORMULA, r"'\1", regex=True)
+        inert.to_csv(scratch, sep="\t", index=False, float_format="%.6g", na_rep="n/a")
+
+
+def read_tsv(path: Path) -> pd.DataFrame:
+    """Read what `write_tsv` wrote."""
+    table = pd.read_csv(
+        path,
+        sep="\t",
+        dtype=dict.fromkeys(NAME_COLUMNS, str),
+        keep_default_na=False,
+        na_values=["n/a"],
+    )
+    return table.replace(f"^'{FORMULA[1:]}", r"\1", regex=True)

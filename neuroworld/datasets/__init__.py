@@ -1,0 +1,1 @@
+"""Study layouts: each module reads one layout into the same two tables."""

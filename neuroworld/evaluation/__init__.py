@@ -1,0 +1,1 @@
+"""The scoring protocol, metrics, intervals and the causality audit."""

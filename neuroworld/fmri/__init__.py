@@ -1,0 +1,1 @@
+"""From BOLD files to cleaned parcel series."""

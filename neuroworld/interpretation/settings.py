@@ -1,0 +1,7 @@
+"""Settings for Neurosynth decoding."""
+
+from neuroworld.settings import Settings
+
+
+class Decoding(Settings):
+    """The config's `decoding` section."""

@@ -1,0 +1,1 @@
+"""Forecasters: one module each, named as in the config, and the one training loop."""

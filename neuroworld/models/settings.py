@@ -1,0 +1,7 @@
+"""Settings of the forecasters."""
+
+from neuroworld.settings import Settings
+
+
+class ModelSettings(Settings):
+    """The config's `model_settings` section."""

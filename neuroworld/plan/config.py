@@ -1,0 +1,99 @@
+"""The config file, typed and validated before any job starts."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from neuroworld.datasets.settings import Dataset
+from neuroworld.errors import InputError, raise_faults
+from neuroworld.interpretation.settings import Decoding
+from neuroworld.models.settings import ModelSettings
+from neuroworld.settings import Compute, Settings, suggest
+from neuroworld.stimuli.settings import Extraction
+
+MODELS = (
+    "neuroworld",
+    "neuroworld-plus",
+    "linear",
+    "tribe",
+    "mirage",
+    "brainvista",
+    "persistence",
+    "ar",
+    "arx",
+)
+
+
+def _known_model(name: str) -> str:
+    if name not in MODELS:
+        raise ValueError(f"unknown model '{name}': {suggest(name, MODELS)}")
+    return name
+
+
+Model = Annotated[str, AfterValidator(_known_model)]
+Name = Annotated[str, StringConstraints(min_length=1)]
+
+
+class Config(Settings):
+    results: Path = Path("results")
+    datasets: dict[Name, Dataset] = Field(min_length=1)
+    features: Extraction = Extraction()
+    models: tuple[Model, ...] = Field(
+        ("neuroworld", "neuroworld-plus", "persistence", "ar", "arx"), min_length=1
+    )
+    model_settings: ModelSettings = ModelSettings()
+    seeds: tuple[NonNegativeInt, ...] = Field((0,), min_length=1)
+    horizons: tuple[PositiveInt, ...] = Field((20,), min_length=1)
+    prefix_tr: PositiveInt = 1
+    """Observed volumes that start a rollout."""
+    ablate: tuple[Model, ...] | None = None
+    interpret: Model | None = None
+    decoding: Decoding = Decoding()
+    compute: Compute = Compute()
+
+    @property
+    def ablated(self) -> tuple[str, ...]:
+        return self.models[:1] if self.ablate is None else self.ablate
+
+    @property
+    def interpreted(self) -> str:
+        return self.interpret or self.models[0]
+
+    @model_validator(mode="after")
+    def _check_lists(self) -> Self:
+        for name in (*self.ablated, self.interpreted):
+            if name not in self.models:
+                raise ValueError(f"'{name}' is in `ablate` or `interpret`; add it to `models`")
+        for key in ("models", "seeds", "horizons"):
+            if len(set(values := getattr(self, key))) < len(values):
+                raise ValueError(f"`{key}` lists a value twice; remove one")
+        return self
+
+
+def parse_config(values: Mapping[str, Any], source: str) -> Config:
+    """Validate a config, listing all its faults together; `source` names the file."""
+    try:
+        return Config.model_validate(values)
+    except ValidationError as invalid:
+        raise_faults([_describe(fault, source) for fault in invalid.errors()])
+        raise InputError(f"{source} is not a valid config.") from invalid
+
+
+def _describe(fault: Mapping[str, Any], source: str) -> str:
+    place = ".".join(map(str, fault["loc"]))
+    message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "missing":
+        message = "this key is required; add it"
+    elif fault["type"] != "value_error":
+        message += f", but it is {fault['input']!r}"
+    return ": ".join(part for part in (source, place, message) if part)

@@ -1,0 +1,1 @@
+"""From parcel series and features to aligned, split and scaled samples."""

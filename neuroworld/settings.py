@@ -1,0 +1,47 @@
+"""The base of every settings class.
+
+Modules named `settings` hold values and validation only. They are left out of code
+fingerprints, because each job's recipe already holds the values that it uses.
+"""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, model_validator
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A hint for a misspelt name: the nearest known one, or else all of them."""
+    names = sorted(known)
+    nearest = get_close_matches(word, names, n=1, cutoff=0.5)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"use one of: {', '.join(names)}"
+
+
+class Settings(BaseModel):
+    """Frozen, typed values; an unknown key is an error that suggests the nearest known one."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            unknown = [str(key) for key in values if key not in cls.model_fields]
+            if unknown:
+                hints = (f"unknown key '{k}': {suggest(k, cls.model_fields)}" for k in unknown)
+                raise ValueError(" ".join(hints))
+        return values
+
+
+class Compute(Settings):
+    """How jobs run, not what they compute: changing these reruns nothing."""
+
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the backbones, and of training on a GPU. `auto` is bfloat16 where the hardware has it."""
+    extraction_batch: PositiveInt | None = None
+    """Clips or windows per backbone call; by default it follows their size and the device."""
+    checkpoint_every_s: PositiveFloat = 120.0

@@ -1,0 +1,1 @@
+"""The demo's simulated study, with its planted truths."""

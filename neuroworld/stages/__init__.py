@@ -1,0 +1,1 @@
+"""One entry point per rule: each reads, calls and writes."""

@@ -1,0 +1,52 @@
+"""Run one job: `python -m neuroworld.stages JOB LOG`, where JOB is JSON made by the workflow."""
+
+import errno
+import json
+import logging
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from neuroworld.artefacts.recipes import clear_finished, mark_finished, read_recipe
+from neuroworld.errors import InputError
+from neuroworld.settings import Compute
+from neuroworld.stages.job import Job
+
+log = logging.getLogger("neuroworld")
+
+
+def main(description: str, log_path: str) -> int:
+    """Report a user's fault as one message; only a fault of ours gets a traceback."""
+    fields = json.loads(description)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    log.handlers = [logging.StreamHandler(), logging.FileHandler(log_path, "w", "utf-8")]
+    inputs = {name: [Path(p) for p in paths] for name, paths in fields["inputs"].items()}
+    (recipe_path,) = inputs.pop("recipe")
+    try:
+        recipe = read_recipe(recipe_path)
+        job = Job(
+            settings=recipe["settings"],
+            code=recipe["code"],
+            inputs=inputs,
+            outputs={name: Path(path) for name, path in fields["outputs"].items()},
+            compute=Compute(**fields["compute"]),
+            threads=fields["threads"],
+        )
+        clear_finished(recipe_path)
+        import_module(f"neuroworld.stages.{recipe['stage']}").run(job)
+        mark_finished(recipe_path)
+    except InputError as error:
+        log.error("\nneuroworld: %s\n", error)
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            log.error("\nneuroworld: the disk is full (%s). Free space and run again.\n", error)
+        else:
+            log.exception("Unexpected failure")
+    else:
+        return 0
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

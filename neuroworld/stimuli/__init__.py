@@ -1,0 +1,1 @@
+"""From movies, sound, transcripts and annotations to past-only features."""

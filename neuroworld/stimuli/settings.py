@@ -1,0 +1,7 @@
+"""Settings for feature extraction."""
+
+from neuroworld.settings import Settings
+
+
+class Extraction(Settings):
+    """The config's `features` section."""
