@@ -1,0 +1,134 @@
+"""Clean and scale one subject's parcel series without looking ahead or at held-out data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroworld.artefacts.rows import SIDES
+from neuroworld.artefacts.scalers import BoldScaler
+from neuroworld.artefacts.series import Series
+from neuroworld.fmri.settings import Cleaning
+
+UNUSED = -1  # the side of a volume that no split uses; other volumes hold an index into SIDES
+TRAIN = SIDES.index("train")
+RESTART_S = 30.0  # a drift estimate older than this is no longer one
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """A run after the steps that need no fitting."""
+
+    values: np.ndarray  # (T, P); NaN throughout for a missing parcel
+    confounds: dict[str, np.ndarray]
+    valid: np.ndarray  # (T,)
+
+
+def mode_of(series: Series, settings: Cleaning) -> str:
+    if settings.mode == "auto":
+        return "scale" if series.precleaned else "past-only"
+    return settings.mode
+
+
+def remove_drift(
+    values: np.ndarray, usable: np.ndarray, tr_s: float, high_pass_hz: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A one-way, first-order high-pass filter: each volume minus a running mean of earlier ones.
+
+    The mean starts as a plain average, so there is no start-up transient. Returns the filtered
+    (T, K) values, and which volumes have one: those that are usable and have a past.
+    """
+    rate = 1 - math.exp(-2 * math.pi * high_pass_hz * tr_s)
+    filtered, has_past = np.zeros(values.shape), np.zeros(len(values), bool)
+    drift, seen, previous = np.zeros(values.shape[1]), 0, 0
+    for volume in np.flatnonzero(usable):
+        if (volume - previous - 1) * tr_s >= RESTART_S:
+            seen = 0
+        deviation = values[volume] - drift
+        if seen:
+            filtered[volume], has_past[volume] = deviation, True
+        seen, previous = seen + 1, volume
+        drift += max(rate, 1 / seen) * deviation
+    return filtered, has_past
+
+
+def filter_run(series: Series, sides: np.ndarray, tr_s: float, settings: Cleaning) -> Filtered:
+    """Filter a run whose volumes lie on `sides` of a split."""
+    mode = mode_of(series, settings)
+    if mode == "scale":
+        return Filtered(series.values, {}, series.keep)
+    if mode == "whole-run":
+        return Filtered(_clean_whole_run(series, tr_s, settings), {}, series.keep)
+
+    parcels = series.values.shape[1]
+    joined = np.hstack([series.values, series.confounds])
+    filtered, valid = np.zeros(joined.shape, np.float32), np.zeros(len(joined), bool)
+    for side in np.unique(sides[sides != UNUSED]):
+        # One run can hold several sides; held-out volumes must not reach training through the
+        # filter's memory.
+        usable = series.keep & (sides <= side)
+        values, has_past = remove_drift(joined, usable, tr_s, settings.high_pass_hz)
+        own = sides == side
+        filtered[own], valid[own] = values[own], has_past[own]
+    filtered[:, np.flatnonzero(np.isnan(series.values).all(axis=0))] = np.nan
+    confounds = dict(zip(series.confound_names, filtered[:, parcels:].T, strict=True))
+    return Filtered(filtered[:, :parcels], confounds, valid)
+
+
+def _clean_whole_run(series: Series, tr_s: float, settings: Cleaning) -> np.ndarray:
+    from nilearn.signal import clean
+
+    values = np.full_like(series.values, np.nan)
+    if series.keep.any():
+        present = ~np.isnan(series.values[series.keep]).any(axis=0)
+        values[np.ix_(series.keep, present)] = clean(
+            np.where(series.keep[:, None], series.values[:, present], 0).astype(float),
+            confounds=series.confounds if series.confound_names else None,
+            sample_mask=np.flatnonzero(series.keep),
+            filter="cosine" if settings.high_pass_hz else False,
+            high_pass=settings.high_pass_hz or None,
+            t_r=tr_s,
+            standardize="zscore_sample",
+        )
+    return values
+
+
+def _design(run: Filtered, names: Sequence[str]) -> np.ndarray:
+    """(T, C + 1): the confounds, zero where this run lacks one, and a constant."""
+    absent = np.zeros(len(run.values))
+    return np.column_stack([*(run.confounds.get(name, absent) for name in names), absent + 1])
+
+
+def fit_scaler(runs: Sequence[Filtered], sides: Sequence[np.ndarray]) -> BoldScaler:
+    """Least squares on `train` volumes, each parcel over the runs in which it has data."""
+    chosen = [(run, run.valid & (side == TRAIN)) for run, side in zip(runs, sides, strict=True)]
+    chosen = [(run, rows) for run, rows in chosen if rows.any()]
+    names = tuple(sorted({name for run, _ in chosen for name in run.confounds}))
+    parcels, columns = runs[0].values.shape[1], len(names) + 1
+    gram, cross = np.zeros((parcels, columns, columns)), np.zeros((parcels, columns))
+    for run, rows in chosen:
+        design, values = _design(run, names)[rows], run.values[rows]
+        present = ~np.isnan(values).any(axis=0)
+        gram[present] += design.T @ design
+        cross[present] += values[:, present].T @ design
+    # Confounds differ in scale by orders of magnitude, and may be constant or collinear.
+    norms = np.sqrt(np.einsum("pcc->pc", gram))
+    norms[norms == 0] = 1
+    inverse = np.linalg.pinv(gram / norms[:, None] / norms[..., None], 1e-10, hermitian=True)
+    solution = (np.einsum("pcd,pd->pc", inverse, cross / norms) / norms).T
+
+    squares = np.zeros(parcels)
+    for run, rows in chosen:
+        squares += np.nansum((run.values[rows] - _design(run, names)[rows] @ solution) ** 2, axis=0)
+    scale = np.sqrt(squares / np.maximum(gram[:, -1, -1], 1))
+    scale[scale <= 1e-7 * np.abs(solution[-1])] = np.nan
+    return BoldScaler(names, solution[:-1], solution[-1], scale)
+
+
+def apply_scaler(run: Filtered, scaler: BoldScaler) -> tuple[np.ndarray, np.ndarray]:
+    """The (T, P) standardised values, zero where masked, and which parcels have data."""
+    fitted = _design(run, scaler.confound_names) @ np.vstack([scaler.weights, scaler.mean])
+    values = ((run.values - fitted) / scaler.scale).astype(np.float32)
+    observed = ~np.isnan(values[run.valid]).any(axis=0)
+    return np.where(run.valid[:, None] & observed, values, np.float32(0)), observed

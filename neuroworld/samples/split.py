@@ -1,0 +1,150 @@
+"""Assign film time to `train`, `val` and `test`, the same for every subject."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from itertools import pairwise
+
+from neuroworld.artefacts.rows import SIDES, Side, Stimulus
+from neuroworld.artefacts.store import digest
+from neuroworld.errors import InputError
+from neuroworld.samples.align import Placement
+from neuroworld.samples.settings import Holdout, Splitting
+
+MIN_GROUPS = 5  # with fewer, whole groups cannot make an 80/20 split
+GAP_S = 30.0
+BLOCK_S, MAX_BLOCKS = 300.0, 20
+
+Extents = Mapping[str, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of one stimulus on one side of a split."""
+
+    stimulus: str
+    group: str
+    side: Side
+    start_s: float = -math.inf
+    end_s: float = math.inf
+
+
+def film_extents(placements: Iterable[tuple[str, Placement]]) -> Extents:
+    """The film time that anyone was shown, from (stimulus, placement) pairs."""
+    shown = defaultdict(list)
+    for stimulus, placement in placements:
+        shown[stimulus] += placement.shown_s
+    return {stimulus: (min(times), max(times)) for stimulus, times in shown.items()}
+
+
+def split_film(
+    name: str,
+    stimuli: Mapping[str, Stimulus],
+    extents: Extents,
+    holdout: Holdout | None,
+    settings: Splitting,
+) -> list[Span]:
+    """The spans of the split `name`: `given`, `random`, or else that of `holdout`."""
+    if name == "random":
+        sides: Mapping[str, Side] = dict.fromkeys(stimuli, "train")
+    else:
+        sides = _given(stimuli) if holdout is None else _held_out(stimuli, holdout)
+    spans = [Span(key, stimuli[key].group, side) for key, side in sorted(sides.items())]
+    training = [span for span in spans if span.side == "train"]
+    if not training or (name != "random" and "test" not in sides.values()):
+        raise InputError(
+            f"The split '{name}' has no '{'test' if training else 'train'}' stimulus. "
+            "Check the `split` column or the hold-out's patterns."
+        )
+    if "val" in sides.values():
+        return spans
+    test_share = settings.test_share if name == "random" else 0.0
+    needed = MIN_GROUPS if test_share else MIN_GROUPS - 1
+    if len({span.group for span in training}) >= needed:
+        drawn = _draw([span.group for span in training], test_share, settings)
+        training = [replace(span, side=drawn[span.group]) for span in training]
+    else:
+        training = _in_blocks(training, extents, test_share, settings)
+    return training + [span for span in spans if span.side == "test"]
+
+
+def _given(stimuli: Mapping[str, Stimulus]) -> dict[str, Side]:
+    sides, by_group = {}, {}
+    for name, stimulus in stimuli.items():
+        if stimulus.split is None:
+            raise InputError(
+                f"Stimulus '{name}' has no `split`. Give every stimulus one, or use the "
+                "`random` split."
+            )
+        other = by_group.setdefault(stimulus.group, stimulus)
+        if other.split != stimulus.split:
+            raise InputError(
+                f"'{other.name}' ({other.split}) and '{name}' ({stimulus.split}) share the group "
+                f"'{stimulus.group}'. Put them on one side of the split."
+            )
+        sides[name] = stimulus.split
+    return sides
+
+
+def _held_out(stimuli: Mapping[str, Stimulus], holdout: Holdout) -> dict[str, Side]:
+    def matching(patterns: tuple[str, ...]) -> list[str]:
+        return [n for n in stimuli if any(n == p or fnmatchcase(n, p) for p in patterns)]
+
+    held = {stimuli[name].group for name in matching(holdout.test)}
+    sides: dict[str, Side] = dict.fromkeys(matching(holdout.train), "train")
+    return sides | {name: "test" for name, stimulus in stimuli.items() if stimulus.group in held}
+
+
+def _draw(units: Iterable[str], test_share: float, settings: Splitting) -> dict[str, Side]:
+    """Order units by a seeded hash of their names, which ignores the order of any table."""
+    order = sorted(set(units), key=lambda unit: digest([settings.seed, unit]))
+    tests = min(max(1, round(test_share * len(order))), len(order) - 2) if test_share else 0
+    left = len(order) - tests
+    vals = min(max(1, round(settings.val_share * left)), left - 1)
+    return {
+        unit: "test" if rank < tests else "val" if rank < tests + vals else "train"
+        for rank, unit in enumerate(order)
+    }
+
+
+def _in_blocks(
+    wholes: list[Span], extents: Extents, test_share: float, settings: Splitting
+) -> list[Span]:
+    """Cut stimuli into contiguous blocks, and keep blocks of different sides `GAP_S` apart."""
+    total_s = sum(extents[whole.stimulus][1] - extents[whole.stimulus][0] for whole in wholes)
+    wanted = min(MAX_BLOCKS, MIN_GROUPS * max(1, int(total_s / BLOCK_S / MIN_GROUPS)))
+    blocks = {}
+    for whole in sorted(wholes, key=lambda span: (span.group, span.stimulus)):
+        start_s, end_s = extents[whole.stimulus]
+        count = math.ceil(wanted * (end_s - start_s) / total_s - 1e-9)
+        edges = [start_s + (end_s - start_s) * i / count for i in range(count + 1)]
+        for index, (lower, upper) in enumerate(pairwise(edges)):
+            blocks[f"{whole.stimulus}/{index}"] = replace(whole, start_s=lower, end_s=upper)
+    drawn = _draw(blocks, test_share, settings)
+
+    spans: list[Span] = []
+    for key, block in blocks.items():
+        block = replace(block, side=drawn[key])
+        last = spans[-1] if spans and spans[-1].group == block.group else None
+        if last and (last.side, last.stimulus) == (block.side, block.stimulus):
+            block = replace(block, start_s=spans.pop().start_s)
+        # The gap comes out of the side nearer to training, so that `test` keeps its share.
+        elif last and SIDES.index(last.side) < SIDES.index(block.side):
+            spans[-1] = replace(last, end_s=last.end_s - GAP_S)
+        elif last and last.side != block.side:
+            block = replace(block, start_s=block.start_s + GAP_S)
+        spans.append(block)
+    if any(span.end_s <= span.start_s and span.side != "train" for span in spans) or (
+        total_s / len(blocks) <= GAP_S
+    ):
+        raise InputError(
+            f"{total_s:.0f} s of film in so few groups is too little for blocks with "
+            f"{GAP_S:g} s gaps. Add stimuli, or name train, val and test in a `split` column."
+        )
+    return [
+        replace(span, group=f"{span.stimulus} from {span.start_s:.0f} s")
+        for span in spans
+        if span.end_s > span.start_s
+    ]
