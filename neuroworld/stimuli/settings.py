@@ -1,7 +1,101 @@
 """Settings for feature extraction."""
 
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
+
 from neuroworld.settings import Settings
+
+BACKBONES = ("video", "audio", "text")
+FAST_VIDEO = {"frames": 16, "hz": 1.0}
+
+
+def _ascending(cuts: tuple[float, ...]) -> tuple[float, ...]:
+    if len(cuts) < 2 or cuts[0] < 0 or cuts[-1] > 1 or any(a >= b for a, b in pairwise(cuts)):
+        raise ValueError("give two or more rising depths from 0 to 1, such as [0.5, 0.75, 1]")
+    return cuts
+
+
+class Pretrained(Settings):
+    checkpoint: str = Field(min_length=1)
+    """A Hugging Face name, or a local folder with safetensors weights."""
+
+
+class Backbone(Pretrained):
+    layers: Annotated[tuple[float, ...], AfterValidator(_ascending)] = (0.5, 0.75, 1.0)
+    """Cut points in depth; the hidden states between two neighbours are averaged."""
+
+
+class Video(Backbone):
+    checkpoint: str = Field("facebook/vjepa2-vitg-fpc64-256", min_length=1)
+    """A V-JEPA 2 model: a Hugging Face name or a local folder."""
+    frames: int = Field(64, ge=2, multiple_of=2)
+    """Frames in a clip, spread evenly over its window."""
+    window_s: PositiveFloat = 4.0
+    """Each clip looks this far back from the end of its row."""
+    size_px: int = Field(256, ge=16, multiple_of=16)
+    """Side of the central square that the model sees."""
+    hz: PositiveFloat = 2.0
+    """Clips, and so feature rows, per second."""
+    reader: Literal["pyav", "decord"] = "pyav"
+
+
+class Audio(Backbone):
+    checkpoint: str = Field("facebook/w2v-bert-2.0", min_length=1)
+    """A Wav2Vec-BERT 2.0 model: a Hugging Face name or a local folder."""
+    window_s: float = Field(10.0, ge=0.5, multiple_of=0.5)
+    """The model hears this far back from the end of each row."""
+    normalise_s: float = Field(60.0, ge=0.5, multiple_of=0.5)
+    """Each window is standardised by the statistics of this much of the past."""
+    mode: Literal["past_only", "tribe"] = "past_only"
+    """`tribe` encodes 60 s chunks both ways, so it hears the future and is labelled non-causal."""
+    resampler: Literal["pyav", "torchaudio"] = "pyav"
+
+    @model_validator(mode="after")
+    def _check_history(self) -> Self:
+        if self.normalise_s < self.window_s:
+            raise ValueError("`normalise_s` is shorter than `window_s`; raise it")
+        return self
+
+
+class Text(Backbone):
+    checkpoint: str = Field("meta-llama/Llama-3.2-3B", min_length=1)
+    """A Llama model: a Hugging Face name or a local folder."""
+    context_words: PositiveInt = 1024
+    """Each word is read after at least this many earlier ones, and fewer than twice as many."""
+    start_token: bool = True
+    """Begin with the start token. TRIBE has none, which makes its first word an outlier."""
+
+
+class Transcription(Pretrained):
+    checkpoint: str = Field("openai/whisper-small", min_length=1)
+    """A Whisper model: a Hugging Face name or a local folder."""
+    language: str | None = None
+    """Such as `en`; by default Whisper guesses it."""
 
 
 class Extraction(Settings):
     """The config's `features` section."""
+
+    preset: Literal["paper", "fast"] = "paper"
+    """`fast` makes the video defaults 16 frames a clip and one clip a second."""
+    video: Video = Video()
+    audio: Audio = Audio()
+    text: Text = Text()
+    transcribe: Transcription | None = None
+    """`true`, or its settings: Whisper makes a transcript for each stimulus that has none."""
+    cache: Path | None = None
+    """A folder that several studies may share; by default `<results>/feature_cache`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_shorthands(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        if values.get("preset") == "fast" and isinstance(video := values.get("video", {}), dict):
+            values = values | {"video": FAST_VIDEO | video}
+        if isinstance(wanted := values.get("transcribe"), bool):
+            values = values | {"transcribe": {} if wanted else None}
+        return values
