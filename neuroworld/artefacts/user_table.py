@@ -83,41 +83,43 @@ def _header_line(path: Path, rows: dict[int, list[str]], required: Sequence[str]
     return line
 
 
-def numbers(table: pd.DataFrame, column: str, path: Path) -> np.ndarray:
-    """One column as floats, with NaN where a cell is empty or `n/a`. Decimal commas are read."""
+def numbers(
+    table: pd.DataFrame, column: str, path: Path, faults: list[str] | None = None
+) -> np.ndarray:
+    """One column as floats, with NaN where a cell is empty or `n/a`. Decimal commas are read.
+
+    The first cell that is no number is an error; given `faults`, each is listed there instead.
+    """
     cells = table[column]
     cells = cells[~cells.str.lower().isin(BLANKS)]
-    _refuse_thousands(table, cells, path)
     plain = cells.str.replace(",", ".").str.replace("−", "-")
-    wrong = ~np.isfinite(pd.to_numeric(plain, errors="coerce").to_numpy(float))
-    if wrong.any():
-        line = cells.index[wrong][0]
-        raise InputError(
-            f"{path}, line {line}: {column} is '{cells[line]}', which is not a number. "
-            "Write it like 1234.5, with no unit, or leave it empty."
+    wrong = cells.index[~np.isfinite(pd.to_numeric(plain, errors="coerce").to_numpy(float))]
+    reasons = dict.fromkeys(wrong, "which is not a number") | dict.fromkeys(
+        _ambiguous(table, cells), "whose mark could group thousands or start the decimals"
+    )
+    for line, reason in reasons.items():
+        fault = (
+            f"{path}, line {line}: {column} is '{cells[line]}', {reason}. "
+            "Write numbers like 1234.5, with no unit."
         )
+        if faults is None:
+            raise InputError(fault)
+        faults.append(fault)
     # Python's parser, unlike that of `to_numeric`, rounds exactly.
-    return plain.astype(float).reindex(table.index).to_numpy(float, copy=True)
+    return plain.drop(list(reasons)).astype(float).reindex(table.index).to_numpy(float, copy=True)
 
 
-def _refuse_thousands(table: pd.DataFrame, cells: pd.Series, path: Path) -> None:
-    """Stop at `1,234` or `1.234` where nothing shows whether the mark groups thousands."""
+def _ambiguous(table: pd.DataFrame, cells: pd.Series) -> list[int]:
+    """The lines with `1,234` or `1.234` where the table does not show which mark is decimal."""
     joined = "".join(cells.to_numpy(object))
     semicolons = table.attrs.get("delimiter") == ";"
     if "," not in joined and not (semicolons and "." in joined):
-        return
+        return []
     unsure = cells[cells.str.fullmatch(THOUSANDS)]
-    if unsure.empty:
-        return
+    if unsure.empty or ("," in joined and "." in joined):
+        return list(unsure.index)
     everything = pd.Series(table.to_numpy().ravel(), dtype=str)
     commas = everything[everything.str.fullmatch(DECIMAL_COMMA)]
     proven = not commas.str.fullmatch(THOUSANDS).all()
     decimal = "," if proven or (semicolons and len(commas)) else "."
-    if "," in joined and "." in joined:
-        decimal = "both"
-    unsure = unsure[~unsure.str.contains(decimal, regex=False)]
-    if len(unsure):
-        raise InputError(
-            f"{path}, line {unsure.index[0]}: in {cells.name} '{unsure.iloc[0]}', the mark could "
-            "group thousands or start the decimals. Write numbers like 1234.5 throughout."
-        )
+    return [] if decimal in joined else list(unsure.index)

@@ -1,28 +1,63 @@
 """Settings of one data set."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.samples.settings import Holdout, Scaling, Splitting
 from neuroworld.settings import Settings
 
+Names = Annotated[tuple[str, ...], Field(min_length=1)]
+LAYOUT_KEYS = {"bids": ("fmriprep",), "tasks": ("fmriprep", "algonauts")}
+
 
 class Dataset(Settings):
     layout: Literal["table", "fmriprep", "algonauts", "cinebrain", "studyforrest", "simulated"]
     root: Path | None = None
+    """The study's folder. `studyforrest` downloads its files when there is none."""
+    bids: Path | None = None
+    """For `fmriprep`: the raw BIDS folder, with events and stimuli. By default the one above."""
+    tasks: Names | None = None
+    """For `fmriprep`, BIDS task labels; for `algonauts`, `friends` or `movie10`. By default all."""
+    space: str | None = None
+    """The space to use where a run has several, and the space of runs that name none."""
+    partial: bool = False
+    """Leave out runs whose files are not there, as in a partial download, instead of stopping."""
     tr: PositiveFloat | None = None
     """Seconds, for runs that have it in neither the table nor a sidecar."""
     lag_tr: NonNegativeInt | None = None
     """By default 4.5 s in whole volumes."""
-    subjects: tuple[str, ...] | None = None
-    modalities: tuple[str, ...] | None = None
-    splits: tuple[str, ...] | None = None
+    subjects: Names | None = None
+    """By default all. Put quotes round a name made of digits, such as `"01"`."""
+    modalities: Names | None = None
+    """By default every one that some stimulus has."""
+    splits: Names | None = None
     """`given`, `random` or a hold-out's name. By default `given` when there is one."""
     holdouts: dict[str, Holdout] = {}
     splitting: Splitting = Splitting()
     scaling: Scaling = Scaling()
     parcellation: Parcellation = Parcellation()
     cleaning: Cleaning = Cleaning()
+
+    @model_validator(mode="after")
+    def _check_layout_keys(self) -> Self:
+        if self.root is None and self.layout not in ("studyforrest", "simulated"):
+            raise ValueError(f"the {self.layout} layout needs `root`; set it to the study's folder")
+        for key, layouts in LAYOUT_KEYS.items():
+            if (
+                getattr(self, key) != Dataset.model_fields[key].default
+                and self.layout not in layouts
+            ):
+                raise ValueError(f"the {self.layout} layout has no use for `{key}`; remove it")
+        return self
+
+    @property
+    def root_folder(self) -> Path:
+        """`root` as an absolute path."""
+        return absolute(self.root or Path())
+
+
+def absolute(path: Path) -> Path:
+    return path.expanduser().resolve()

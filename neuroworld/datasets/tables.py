@@ -1,5 +1,6 @@
 """What every layout yields."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,3 +22,17 @@ class Tables:
     generated: bool = False  # the `prepare` rule makes the files, so they may not exist yet
     simulated: bool = False
     notes: tuple[str, ...] = ()  # what was left out or assumed, for `check` and the report
+    origins: dict[Viewing | str, str] = field(default_factory=dict)  # rows' files and lines
+
+    def origin(self, row: Viewing | Stimulus) -> str:
+        """Where a row came from, for messages."""
+        if isinstance(row, Stimulus):
+            return self.origins.get(row.name, f"stimulus '{row.name}'")
+        return self.origins.get(row, f"subject '{row.subject}', run '{row.run}'")
+
+
+def listing(items: Iterable[object], limit: int = 20) -> str:
+    """Names for one message, cut short when there are many."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

@@ -1,0 +1,79 @@
+"""Read any layout into the two tables, and apply what all layouts share.
+
+A layout is a module of this package, named as in the config, with
+`read(settings, folder, faults) -> Tables`. It leaves out a faulty row and adds the fault to
+`faults`, so that all are listed together. Every job reads the tables, so no image is opened.
+"""
+
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from neuroworld.datasets.consistency import name_faults, run_faults, split_faults
+from neuroworld.datasets.modalities import choose_modalities
+from neuroworld.datasets.settings import Dataset
+from neuroworld.datasets.sources import drop_absent
+from neuroworld.datasets.tables import Tables
+from neuroworld.errors import InputError, raise_faults
+from neuroworld.settings import suggest
+
+
+def read_tables(settings: Dataset, folder: Path) -> Tables:
+    """The study's tables, or one error with all their faults. `folder` holds its results."""
+    tables, faults = sound_tables(settings, folder)
+    raise_faults(faults)
+    return tables
+
+
+def sound_tables(settings: Dataset, folder: Path) -> tuple[Tables, list[str]]:
+    """The rows whose files can be opened, and the faults found on the way."""
+    faults: list[str] = []
+    try:
+        if settings.root and not settings.root_folder.is_dir():
+            raise InputError(f"root: there is no folder {settings.root_folder}. Correct the path.")
+        layout = import_module(f"neuroworld.datasets.{settings.layout}")
+        tables: Tables = layout.read(settings, folder.absolute(), faults)
+    except InputError as error:
+        return Tables((), {}, ()), [*faults, str(error)]
+    complete = not faults  # else a name may be missing only because its row was left out
+    tables = replace(tables, holdouts=tables.holdouts | settings.holdouts)
+    tables = _choose_subjects(tables, settings.subjects, faults if complete else [])
+    faults += run_faults(tables)
+    if tables.stimuli:
+        tables = choose_modalities(_viewed(tables), settings.modalities, folder, faults)
+    faults += name_faults(tables)
+    if not tables.generated:
+        before = len(faults)
+        tables = drop_absent(tables, settings.partial, faults)
+        complete &= len(faults) == before
+    tables = _viewed(tables)
+    if tables.viewings:
+        faults += split_faults(
+            tables, settings if complete else settings.model_copy(update={"splits": None})
+        )
+    elif not faults:
+        faults.append(
+            f"{settings.root_folder} holds no run that has all its files, in the "
+            f"{settings.layout} layout. Check `root` and `layout`, or fetch the files."
+        )
+    return tables, faults
+
+
+def _choose_subjects(tables: Tables, wanted: tuple[str, ...] | None, faults: list[str]) -> Tables:
+    known = {viewing.subject for viewing in tables.viewings}
+    if wanted is None or not known:
+        return tables
+    faults += [
+        f"subjects: there is no '{s}': {suggest(s, known)}" for s in wanted if s not in known
+    ]
+    return replace(tables, viewings=tuple(v for v in tables.viewings if v.subject in wanted))
+
+
+def _viewed(tables: Tables) -> Tables:
+    """Only stimuli that are viewed, and only viewings of known stimuli, in a fixed order."""
+    viewings = sorted(
+        (v for v in tables.viewings if v.stimulus in tables.stimuli),
+        key=lambda v: (v.subject, v.run, v.onset_s or 0),
+    )
+    names = sorted({viewing.stimulus for viewing in viewings})
+    return replace(tables, viewings=tuple(viewings), stimuli={n: tables.stimuli[n] for n in names})

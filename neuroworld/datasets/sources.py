@@ -1,0 +1,68 @@
+"""Which files a row needs, and which of them are not there."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
+from neuroworld.datasets.tables import Tables, listing
+
+
+def stimulus_sources(stimulus: Stimulus) -> dict[str, tuple[Path, ...]]:
+    """The files of each modality. Ready-made features and events take the place of media."""
+    text = (stimulus.transcript,) if stimulus.transcript else ()
+    media = {"video": stimulus.video, "audio": stimulus.audio, "text": text}
+    streams = {name: (path,) for name, path in (stimulus.events | stimulus.features).items()}
+    return {name: files for name, files in media.items() if files} | streams
+
+
+def stimulus_files(stimulus: Stimulus, modalities: Iterable[str]) -> list[Path]:
+    sources = stimulus_sources(stimulus)
+    return list(dict.fromkeys(path for name in modalities for path in sources.get(name, ())))
+
+
+def bold_files(scan: Scan) -> tuple[Path, ...]:
+    """A scan's data; of a folder with one file a volume, the first and the last."""
+    if scan.volume_files is None:
+        return scan.bold
+    first, stop = scan.volume_files
+    return (scan.bold[0] / f"{first}.npy", scan.bold[0] / f"{stop - 1}.npy")
+
+
+def needed_files(tables: Tables) -> list[tuple[Viewing | Stimulus, Path]]:
+    """Every file that the chosen modalities and runs need, with the row that names it."""
+    needed: list[tuple[Viewing | Stimulus, Path]] = []
+    for viewing in tables.viewings:
+        scan = viewing.scan
+        extras = filter(None, (scan.mask, scan.confounds, scan.censor))
+        needed += [(viewing, path) for path in (*bold_files(scan), *extras)]
+    for stimulus in tables.stimuli.values():
+        needed += [(stimulus, path) for path in stimulus_files(stimulus, tables.modalities)]
+    return needed
+
+
+def drop_absent(tables: Tables, partial: bool, faults: list[str]) -> Tables:
+    """Keep the viewings whose files are all there; the others are faults unless `partial`."""
+    present = cache(Path.is_file)
+    absent = [(row, path) for row, path in needed_files(tables) if not present(path)]
+    lost = {row if isinstance(row, Viewing) else row.name for row, _ in absent}
+    kept = tuple(v for v in tables.viewings if v not in lost and v.stimulus not in lost)
+    rows = {path: row for row, path in reversed(absent)}
+    if partial and absent:
+        note = (
+            f"Left out {len(tables.viewings) - len(kept)} of {len(tables.viewings)} runs, whose "
+            f"files are not there: {listing(sorted(path.name for path in rows), 5)}."
+        )
+        return replace(tables, viewings=kept, notes=(*tables.notes, note))
+    links = [path for path in sorted(rows) if path.is_symlink() and not path.exists()]
+    faults += [
+        f"{tables.origin(rows[path])}: there is no file {path}. Correct the path or add the file."
+        for path in sorted(rows.keys() - set(links))
+    ]
+    if links:
+        faults.append(
+            f"these links have no content yet: {listing(links)}. Fetch them with `datalad get`, "
+            "or set `partial: true` to use what is there."
+        )
+    return replace(tables, viewings=kept)
