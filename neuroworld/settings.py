@@ -22,16 +22,21 @@ class Settings(BaseModel):
     """Frozen, typed values; an unknown key is an error that suggests the nearest known one."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
     )
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         if isinstance(values, dict):
-            unknown = [str(key) for key in values if key not in cls.model_fields]
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            unknown = [str(key) for key in values if key not in known]
             if unknown:
-                hints = (f"unknown key '{k}': {suggest(k, cls.model_fields)}" for k in unknown)
+                hints = (f"unknown key '{key}': {suggest(key, known)}" for key in unknown)
                 raise ValueError(" ".join(hints))
         return values
 

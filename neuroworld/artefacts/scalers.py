@@ -29,6 +29,12 @@ class FeatureScaler:
     gain: np.ndarray  # (groups, width); zero for a column that was constant
     basis: np.ndarray  # (groups, width, components); no components when all columns are kept
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """Layer groups and width, once scaled."""
+        groups, width, components = self.basis.shape
+        return groups, components or width
+
 
 @dataclass(frozen=True)
 class Scalers:

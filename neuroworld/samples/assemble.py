@@ -1,0 +1,218 @@
+"""Join parcel series and features into the three sides of a split."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from neuroworld.artefacts.rows import SIDES, Side, Stimulus, Viewing
+from neuroworld.artefacts.samples import Samples, Segment, Shape
+from neuroworld.artefacts.scalers import BoldScaler, FeatureScaler, Scalers
+from neuroworld.artefacts.series import read_series
+from neuroworld.errors import InputError
+from neuroworld.fmri import clean
+from neuroworld.fmri.settings import Cleaning
+from neuroworld.samples.align import Placement, place
+from neuroworld.samples.scale import components_for
+from neuroworld.samples.settings import Holdout, Scaling, Splitting
+from neuroworld.samples.split import Span, film_extents, split_film
+from neuroworld.samples.streams import Stream
+from neuroworld.samples.tracks import Track, fit_modality, lay_out
+from neuroworld.settings import Settings
+
+log = logging.getLogger("neuroworld")
+
+MIN_VOLUMES = 2  # a seed and a target
+BOLD_CAVEATS = {"scale": "BOLD cleaned elsewhere", "whole-run": "whole-run cleaning"}
+
+
+class Assembly(Settings):
+    """All that decides a split's samples, apart from the series and features themselves."""
+
+    split: str
+    viewings: tuple[Viewing, ...]
+    stimuli: dict[str, Stimulus]
+    lag_tr: int
+    holdout: Holdout | None = None
+    splitting: Splitting = Splitting()
+    scaling: Scaling = Scaling()
+    cleaning: Cleaning = Cleaning()
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The part of a viewing that falls in one span."""
+
+    viewing: Viewing
+    placement: Placement
+    span: Span
+    volumes: range  # counted from `placement.first`
+
+    @property
+    def in_scan(self) -> slice:
+        first = self.placement.first
+        return slice(first + self.volumes.start, first + self.volumes.stop)
+
+    @property
+    def track(self) -> Track:
+        return Track.of(self.viewing.stimulus, self.placement)
+
+
+SeriesFiles = Mapping[tuple[str, str], Path]  # by subject and run
+Streams = Mapping[str, Mapping[str, Stream]]  # by modality and stimulus
+Cleaned = tuple[np.ndarray, np.ndarray, np.ndarray]  # a piece's values, valid volumes and parcels
+
+
+def assemble(
+    plan: Assembly, series: SeriesFiles, streams: Streams, networks: Sequence[str]
+) -> tuple[dict[Side, Samples], Scalers]:
+    """Split, clean, scale and align; everything fitted is fitted on `train`."""
+    pieces = _cut(plan, series, streams)
+    by_subject = defaultdict(list)
+    for piece in pieces:
+        by_subject[piece.viewing.subject].append(piece)
+    cleaned: dict[Piece, Cleaned] = {}
+    bold_scalers, modes = {}, set()
+    for subject, own in by_subject.items():
+        bold_scalers[subject], modes_used = _clean_subject(own, series, plan, cleaned)
+        modes |= modes_used
+
+    training = [piece for piece in pieces if piece.span.side == "train"]
+    # Each stretch of film counts once, under the timing of the longest viewing of it.
+    by_length = sorted(training, key=lambda piece: len(piece.volumes))
+    longest = {(p.span, round(p.placement.shown_s[0])): p for p in by_length}
+    film = [(piece.track, piece.volumes) for piece in longest.values()]
+    tr_s = plan.viewings[0].tr_s
+    film_s = tr_s * sum(len(bins) for _, bins in film)
+    feature_scalers = {}
+    for modality in sorted(streams):
+        scaler = fit_modality(streams[modality], film, components_for(plan.scaling, film_s))
+        if scaler is None:
+            log.warning("No training stimulus has %s, so that modality is left out.", modality)
+        else:
+            feature_scalers[modality] = scaler
+
+    shape = Shape(
+        subjects=tuple(by_subject),
+        networks=tuple(networks),
+        modalities={modality: scaler.size for modality, scaler in feature_scalers.items()},
+        tr_s=tr_s,
+        lag_tr=plan.lag_tr,
+        train_volumes=sum(int(cleaned[piece][1].sum()) for piece in training),
+        train_film_s=film_s,
+    )
+    sides = {}
+    for side in SIDES:
+        own = [p for p in pieces if p.span.side == side and cleaned[p][1].sum() >= MIN_VOLUMES]
+        if not own:
+            raise InputError(
+                f"The split '{plan.split}' leaves no usable volume in `{side}`. Check the "
+                "censoring, or add stimuli."
+            )
+        sides[side] = _stack(shape, own, cleaned, streams, feature_scalers)
+    caveats = [BOLD_CAVEATS[mode] for mode in sorted(modes & BOLD_CAVEATS.keys())]
+    caveats += _feature_caveats({modality: streams[modality] for modality in feature_scalers})
+    return sides, Scalers(bold_scalers, feature_scalers, tuple(caveats))
+
+
+def stimulus_length_s(stimulus: str, streams: Streams) -> float | None:
+    """The length of its longest stream that has an end."""
+    lengths = [own[stimulus].length_s() for own in streams.values() if stimulus in own]
+    return max(filter(None, lengths), default=None)
+
+
+def _cut(plan: Assembly, series: SeriesFiles, streams: Streams) -> list[Piece]:
+    volumes = {run: len(read_series(path).keep) for run, path in series.items()}
+    lengths_s = {name: stimulus_length_s(name, streams) for name in plan.stimuli}
+    ordered = sorted(plan.viewings, key=lambda v: (v.subject, v.run, v.onset_s or 0, v.stimulus))
+    placed = [(v, place(v, volumes[v.subject, v.run], lengths_s[v.stimulus])) for v in ordered]
+    extents = film_extents((viewing.stimulus, placement) for viewing, placement in placed)
+    spans = defaultdict(list)
+    for span in split_film(plan.split, plan.stimuli, extents, plan.holdout, plan.splitting):
+        spans[span.stimulus].append(span)
+    pieces = [
+        Piece(viewing, placement, span, placement.within(span.start_s, span.end_s))
+        for viewing, placement in placed
+        for span in spans[viewing.stimulus]
+    ]
+    return [piece for piece in pieces if len(piece.volumes) >= MIN_VOLUMES]
+
+
+def _clean_subject(
+    pieces: Sequence[Piece], series: SeriesFiles, plan: Assembly, cleaned: dict[Piece, Cleaned]
+) -> tuple[BoldScaler, set[str]]:
+    """Add one subject's pieces to `cleaned`; returns the scaler and the cleaning modes used."""
+    subject, tr_s = pieces[0].viewing.subject, pieces[0].viewing.tr_s
+    by_run = defaultdict(list)
+    for piece in pieces:
+        by_run[piece.viewing.run].append(piece)
+    runs, sides, modes = [], [], set()
+    for run, own in by_run.items():
+        raw = read_series(series[subject, run])
+        side = np.full(len(raw.keep), clean.UNUSED)
+        for piece in own:
+            if (side[piece.in_scan] != clean.UNUSED).any():
+                raise InputError(
+                    f"In subject {subject}, run {run}, '{piece.viewing.stimulus}' overlaps another "
+                    "clip. Check onset_s and duration_s."
+                )
+            side[piece.in_scan] = SIDES.index(piece.span.side)
+        runs.append(clean.filter_run(raw, side, tr_s, plan.cleaning))
+        sides.append(side)
+        modes.add(clean.mode_of(raw, plan.cleaning))
+    scaler = clean.fit_scaler(runs, sides)
+    if np.isnan(scaler.scale).all():
+        raise InputError(
+            f"Subject {subject} has no usable `train` volume in the split '{plan.split}', so no "
+            "readout can be fitted. Choose another split, or leave them out with `subjects`."
+        )
+    for filtered, own in zip(runs, by_run.values(), strict=True):
+        values, observed = clean.apply_scaler(filtered, scaler)
+        for piece in own:
+            cleaned[piece] = values[piece.in_scan], filtered.valid[piece.in_scan], observed
+    return scaler, modes
+
+
+def _stack(
+    shape: Shape,
+    pieces: Sequence[Piece],
+    cleaned: dict[Piece, Cleaned],
+    streams: Streams,
+    scalers: Mapping[str, FeatureScaler],
+) -> Samples:
+    """Move the pieces out of `cleaned`, so that their memory is freed side by side."""
+    volumes: dict[Track, int] = defaultdict(int)
+    for piece in pieces:
+        volumes[piece.track] = max(volumes[piece.track], piece.volumes.stop)
+    values, valid, observed = zip(*(cleaned.pop(piece) for piece in pieces), strict=True)
+    stimulus, shown, bin_row = lay_out(volumes, streams, scalers)
+    segments, row = [], 0
+    for piece in pieces:
+        skipped = piece.volumes.start
+        segment = Segment(
+            subject=shape.subjects.index(piece.viewing.subject),
+            run=piece.viewing.run,
+            stimulus=piece.viewing.stimulus,
+            group=piece.span.group,
+            first_volume=piece.in_scan.start,
+            volumes=len(piece.volumes),
+            film_start_s=piece.placement.film_start_s + skipped * shape.tr_s,
+            row=row,
+            bin_row=bin_row[piece.track] + skipped,
+            history=piece.placement.lead + skipped,
+        )
+        segments.append(segment)
+        row += segment.volumes
+    arrays = np.concatenate(values), np.concatenate(valid), np.stack(observed), stimulus, shown
+    return Samples(shape, tuple(segments), *arrays)
+
+
+def _feature_caveats(streams: Streams) -> list[str]:
+    ready_made = [m for m, own in streams.items() if any(s.ready_made_hz for s in own.values())]
+    others = sorted(streams.keys() - ready_made)
+    ahead = [m for m in others if not next(iter(streams[m].values())).load().past_only]
+    kinds = {"ready-made": ready_made, "non-causal": ahead}
+    return [f"{kind} features ({', '.join(names)})" for kind, names in kinds.items() if names]

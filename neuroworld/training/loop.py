@@ -1,0 +1,152 @@
+"""The one training loop: AdamW, warm-up and cosine decay, and the epoch best on `val`."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from neuroworld.errors import InputError
+from neuroworld.training.session import Session, State
+from neuroworld.training.settings import Schedule
+
+MAX_GRADIENT_NORM = 1.0
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to train, and on what."""
+
+    stage: str  # names it in the log and in checkpoints
+    module: nn.Module
+    examples: Callable[[torch.Generator], Tensor]  # an epoch's examples, as indices
+    loss: Callable[[Tensor], Tensor]  # of a batch of those indices
+    validate: Callable[[], dict[str, float]]  # `val_loss`, and anything else worth logging
+    groups: Iterable[dict[str, Any]] | None = None  # optimiser groups; by default all parameters
+
+
+@dataclass
+class Progress:
+    epoch: int = 0  # epochs finished
+    batch: int = 0  # batches finished in this epoch
+    step: int = 0
+    loss_sum: float = 0.0
+    best_epoch: int = 0
+    rows: list[dict[str, Any]] = field(default_factory=list)  # epoch 0 is the starting point
+
+
+def rate_factor(step: int, steps: int, warmup_steps: int) -> float:
+    """The share of the peak learning rate at a step (paper, section 4.1.5)."""
+    if step < warmup_steps:
+        return (step + 1) / warmup_steps
+    return (1 + math.cos(math.pi * min(1, (step - warmup_steps) / max(1, steps - warmup_steps)))) / 2
+
+
+def train(task: Task, schedule: Schedule, session: Session) -> None:
+    """Leave the module with its best weights, in evaluation mode, and add its epochs to the log.
+
+    Every random draw follows from the seed and the step, so a resumed run ends exactly where an
+    uninterrupted one would.
+    """
+    module = task.module
+    parameters = [p for p in module.parameters() if p.requires_grad]
+    device = parameters[0].device
+    optimiser = torch.optim.AdamW(
+        task.groups or parameters,
+        lr=schedule.learning_rate,
+        weight_decay=schedule.weight_decay,
+        fused=True,
+    )
+    peaks = [group["lr"] for group in optimiser.param_groups]
+    progress, best = Progress(), _copy(module)
+
+    def batches(epoch: int) -> tuple[Tensor, ...]:
+        generator = torch.Generator().manual_seed(_mix(session.seed, epoch))
+        examples = task.examples(generator)
+        order = torch.randperm(len(examples), generator=generator).to(examples.device)
+        return examples[order].split(schedule.batch_size)
+
+    def evaluate(train_loss: float | None) -> None:
+        module.eval()
+        with torch.no_grad():
+            row = {"stage": task.stage, "epoch": progress.epoch, "train_loss": train_loss}
+            progress.rows.append(row | task.validate())
+        losses = [train_loss or 0.0, progress.rows[-1]["val_loss"]]
+        if not all(map(math.isfinite, losses)):
+            raise InputError(
+                f"The {task.stage} loss is not finite in epoch {progress.epoch}. Lower its "
+                "`learning_rate`, or set compute.precision to float32."
+            )
+        if losses[1] < progress.rows[progress.best_epoch]["val_loss"]:
+            progress.best_epoch = progress.epoch
+            best.update(_copy(module))
+
+    def state() -> State:
+        moments = optimiser.state_dict()["state"]
+        tensors = {f"adam/{i}/{k}": v for i, own in moments.items() for k, v in own.items()}
+        tensors |= {f"now/{k}": v for k, v in module.state_dict().items()}
+        tensors |= {f"best/{k}": v for k, v in best.items()}
+        return tensors, asdict(progress) | {"loss_sum": float(loss_sum)}
+
+    if saved := session.restore(task.stage):
+        progress = Progress(**saved[1])
+        module.load_state_dict(_under("now", saved[0]))
+        best.update(_under("best", saved[0]))
+        moments = {i: m for i in range(len(parameters)) if (m := _under(f"adam/{i}", saved[0]))}
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    else:
+        evaluate(None)
+
+    steps = schedule.epochs * len(batches(0))
+    patience = schedule.patience or schedule.epochs
+    loss_sum = torch.tensor(progress.loss_sum, device=device)  # summed on the device: no waiting
+    bar = tqdm(desc=task.stage, total=steps, initial=progress.step, mininterval=5, delay=5)
+    with bar, session.saving(task.stage, state) as between_steps:
+        while progress.epoch < min(schedule.epochs, progress.best_epoch + patience):
+            module.train()
+            for batch in batches(progress.epoch)[progress.batch :]:
+                _seed(device, _mix(session.seed, progress.step))
+                factor = rate_factor(progress.step, steps, schedule.warmup_steps)
+                for group, peak in zip(optimiser.param_groups, peaks, strict=True):
+                    group["lr"] = peak * factor
+                with torch.autocast(device.type, torch.bfloat16, enabled=session.autocast):
+                    loss = task.loss(batch)
+                optimiser.zero_grad()
+                loss.backward()
+                nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
+                optimiser.step()
+                loss_sum += loss.detach()
+                progress.step, progress.batch = progress.step + 1, progress.batch + 1
+                bar.update()
+                between_steps()
+            progress.epoch += 1
+            evaluate(float(loss_sum) / progress.batch)
+            progress.batch = 0
+            loss_sum.zero_()
+    module.load_state_dict(best)
+    module.eval()
+    session.log += [row | {"kept": row["epoch"] == progress.best_epoch} for row in progress.rows]
+
+
+def _copy(module: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in module.state_dict().items()}
+
+
+def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    head = f"{prefix}/"
+    return {name.removeprefix(head): t for name, t in tensors.items() if name.startswith(head)}
+
+
+def _mix(seed: int, count: int) -> int:
+    return (seed * 1_000_003 + count) % 2**32
+
+
+def _seed(device: torch.device, seed: int) -> None:
+    # `torch.manual_seed` would also record a stack trace for every absent device, at each step.
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)
