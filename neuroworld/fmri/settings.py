@@ -1,14 +1,52 @@
 """Settings for parcellating and cleaning BOLD."""
 
+import re
+from pathlib import Path
 from typing import Literal
 
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from neuroworld.settings import Settings
 
+SCHAEFER = {f"schaefer{size}": size for size in range(100, 1001, 100)}
+Strategy = Literal["basic", "simple", "scrubbing", "compcor", "none"]
+
 
 class Parcellation(Settings):
-    atlas: str = "schaefer1000"
+    atlas: str | tuple[str, str] = "schaefer1000"
+    """`schaefer100` to `schaefer1000`, the path of a label image, or a left and a right path."""
+    labels: Path | None = None
+    """The atlas's label table: `id`, and optionally `name`, `network` and `hemisphere`."""
+    atlas_space: str | None = None
+    """The template of your own volume atlas, when its file name does not say."""
+    min_coverage: float = Field(0.5, ge=0, le=1)
+    """A parcel with data in a smaller share of its voxels or vertices is masked in that run."""
+    confounds: Strategy | tuple[str, ...] = "basic"
+    """A strategy or a list of columns. `basic` is six motion, white matter and CSF."""
+    global_signal: bool = False
+    """Add the global signal to the confounds."""
+    max_fd_mm: PositiveFloat | None = None
+    """Censor volumes with a larger framewise displacement. `scrubbing` defaults to 0.5."""
+    max_std_dvars: PositiveFloat | None = None
+    """Censor volumes with a larger standardised DVARS. `scrubbing` defaults to 1.5."""
+
+    @field_validator("atlas")
+    @classmethod
+    def _name_or_file(cls, atlas: str | tuple[str, str]) -> str | tuple[str, str]:
+        if isinstance(atlas, str) and atlas not in SCHAEFER and not re.search(r"[./]", atlas):
+            raise ValueError(f"'{atlas}' is neither a file nor one of {', '.join(SCHAEFER)}")
+        return atlas
+
+    @property
+    def schaefer_size(self) -> int | None:
+        """The number of parcels, when the atlas is given by name."""
+        return SCHAEFER.get(str(self.atlas))
+
+    @property
+    def atlas_files(self) -> tuple[Path, ...]:
+        """The user's own atlas; empty when the atlas is given by name."""
+        names = (self.atlas,) if isinstance(self.atlas, str) else self.atlas
+        return () if self.schaefer_size else tuple(Path(name).expanduser() for name in names)
 
 
 class Cleaning(Settings):
