@@ -68,7 +68,7 @@ def name_faults(tables: Tables) -> Iterator[str]:
             )
 
 
-def split_faults(tables: Tables, settings: Dataset) -> Iterator[str]:
+def side_faults(tables: Tables) -> Iterator[str]:
     stimuli = list(tables.stimuli.values())
     given = any(stimulus.split for stimulus in stimuli)
     for stimulus in stimuli:
@@ -80,6 +80,10 @@ def split_faults(tables: Tables, settings: Dataset) -> Iterator[str]:
                 f"{tables.origin(group[-1])}: group '{group[0].group}' is in "
                 f"{' and '.join(sorted(sides))}. Put all of a group on one side."
             )
+
+
+def split_faults(tables: Tables, settings: Dataset) -> Iterator[str]:
+    given = any(stimulus.split for stimulus in tables.stimuli.values())
     known = ["random", *tables.holdouts, *(["given"] if given else [])]
     for name in settings.holdouts.keys() & {"random", "given"}:
         yield f"holdouts: '{name}' is the name of a built-in split. Choose another."

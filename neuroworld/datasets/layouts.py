@@ -9,23 +9,22 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from neuroworld.datasets.consistency import name_faults, run_faults, split_faults
+from neuroworld.datasets.consistency import name_faults, run_faults, side_faults, split_faults
 from neuroworld.datasets.modalities import choose_modalities
 from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.sources import drop_absent
 from neuroworld.datasets.tables import Tables
 from neuroworld.errors import InputError, raise_faults
-from neuroworld.settings import suggest
 
 
-def read_tables(settings: Dataset, folder: Path) -> Tables:
+def read_tables(settings: Dataset, folder: Path, transcribe: bool = False) -> Tables:
     """The study's tables, or one error with all their faults. `folder` holds its results."""
-    tables, faults = sound_tables(settings, folder)
+    tables, faults = sound_tables(settings, folder, transcribe)
     raise_faults(faults)
     return tables
 
 
-def sound_tables(settings: Dataset, folder: Path) -> tuple[Tables, list[str]]:
+def sound_tables(settings: Dataset, folder: Path, transcribe: bool) -> tuple[Tables, list[str]]:
     """The rows whose files can be opened, and the faults found on the way."""
     faults: list[str] = []
     try:
@@ -34,39 +33,22 @@ def sound_tables(settings: Dataset, folder: Path) -> tuple[Tables, list[str]]:
         layout = import_module(f"neuroworld.datasets.{settings.layout}")
         tables: Tables = layout.read(settings, folder.absolute(), faults)
     except InputError as error:
-        return Tables((), {}, ()), [*faults, str(error)]
-    complete = not faults  # else a name may be missing only because its row was left out
-    tables = replace(tables, holdouts=tables.holdouts | settings.holdouts)
-    tables = _choose_subjects(tables, settings.subjects, faults if complete else [])
+        return Tables((), {}), [*faults, str(error)]
+    tables = replace(tables, holdouts=tables.holdouts | settings.holdouts, transcribe=transcribe)
     faults += run_faults(tables)
-    if tables.stimuli:
-        tables = choose_modalities(_viewed(tables), settings.modalities, folder, faults)
-    faults += name_faults(tables)
-    if not tables.generated:
-        before = len(faults)
-        tables = drop_absent(tables, settings.partial, faults)
-        complete &= len(faults) == before
     tables = _viewed(tables)
     if tables.viewings:
-        faults += split_faults(
-            tables, settings if complete else settings.model_copy(update={"splits": None})
-        )
-    elif not faults:
+        tables = choose_modalities(tables, settings.modalities, folder, faults)
+    faults += [*name_faults(tables), *side_faults(tables)]
+    if not tables.generated:
+        tables = _viewed(drop_absent(tables, settings.partial, faults))
+    if not tables.viewings and not faults:
         faults.append(
             f"{settings.root_folder} holds no run that has all its files, in the "
             f"{settings.layout} layout. Check `root` and `layout`, or fetch the files."
         )
-    return tables, faults
-
-
-def _choose_subjects(tables: Tables, wanted: tuple[str, ...] | None, faults: list[str]) -> Tables:
-    known = {viewing.subject for viewing in tables.viewings}
-    if wanted is None or not known:
-        return tables
-    faults += [
-        f"subjects: there is no '{s}': {suggest(s, known)}" for s in wanted if s not in known
-    ]
-    return replace(tables, viewings=tuple(v for v in tables.viewings if v.subject in wanted))
+    # A split's stimuli may be missing only because faulty rows were left out.
+    return tables, faults or list(split_faults(tables, settings))
 
 
 def _viewed(tables: Tables) -> Tables:

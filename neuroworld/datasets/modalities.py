@@ -19,7 +19,7 @@ def choose_modalities(
 ) -> Tables:
     """Fill in `modalities`: those that the config names, or else all that some stimulus has."""
     stimuli = list(tables.stimuli.values())
-    sources = {stimulus.name: stimulus_sources(stimulus) for stimulus in stimuli}
+    sources = {stimulus.name: stimulus_sources(stimulus, tables.transcribe) for stimulus in stimuli}
     found = list(dict.fromkeys(name for names in sources.values() for name in names))
     notes = []
     tracks = [s.audio[0] for s in stimuli if s.audio and _kind(s, "audio") == "media"]

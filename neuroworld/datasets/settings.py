@@ -1,5 +1,6 @@
 """Settings of one data set."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -7,10 +8,15 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.samples.settings import Holdout, Scaling, Splitting
-from neuroworld.settings import Settings
+from neuroworld.settings import Settings, suggest
 
 Names = Annotated[tuple[str, ...], Field(min_length=1)]
-LAYOUT_KEYS = {"bids": ("fmriprep",), "tasks": ("fmriprep", "algonauts")}
+LAYOUT_KEYS = {
+    "bids": ("fmriprep",),
+    "stimuli": ("fmriprep",),
+    "space": ("table", "fmriprep", "cinebrain"),
+    "tasks": ("fmriprep", "algonauts"),
+}
 
 
 class Dataset(Settings):
@@ -19,6 +25,8 @@ class Dataset(Settings):
     """The study's folder. `studyforrest` downloads its files when there is none."""
     bids: Path | None = None
     """For `fmriprep`: the raw BIDS folder, with events and stimuli. By default the one above."""
+    stimuli: Path | None = None
+    """For `fmriprep`: a stimuli.tsv with groups, splits or other files for each `stim_file`."""
     tasks: Names | None = None
     """For `fmriprep`, BIDS task labels; for `algonauts`, `friends` or `movie10`. By default all."""
     space: str | None = None
@@ -57,6 +65,13 @@ class Dataset(Settings):
     def root_folder(self) -> Path:
         """`root` as an absolute path."""
         return absolute(self.root or Path())
+
+    def chosen(self, subjects: Iterable[str], faults: list[str]) -> list[str]:
+        """Those of a study's subjects that `subjects` keeps; an unknown name is a fault."""
+        known = sorted(set(subjects))
+        unknown = [name for name in self.subjects or () if known and name not in known]
+        faults += [f"subjects: there is no '{s}': {suggest(s, known)}" for s in unknown]
+        return [name for name in known if name in (self.subjects or known)]
 
 
 def absolute(path: Path) -> Path:

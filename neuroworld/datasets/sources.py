@@ -1,25 +1,26 @@
 """Which files a row needs, and which of them are not there."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
+from neuroworld.datasets.consistency import grouped
 from neuroworld.datasets.tables import Tables, listing
 
 
-def stimulus_sources(stimulus: Stimulus) -> dict[str, tuple[Path, ...]]:
+def stimulus_sources(stimulus: Stimulus, transcribe: bool) -> dict[str, tuple[Path, ...]]:
     """The files of each modality. Ready-made features and events take the place of media."""
-    text = (stimulus.transcript,) if stimulus.transcript else ()
+    text = (stimulus.transcript,) if stimulus.transcript else stimulus.audio if transcribe else ()
     media = {"video": stimulus.video, "audio": stimulus.audio, "text": text}
     streams = {name: (path,) for name, path in (stimulus.events | stimulus.features).items()}
     return {name: files for name, files in media.items() if files} | streams
 
 
-def stimulus_files(stimulus: Stimulus, modalities: Iterable[str]) -> list[Path]:
-    sources = stimulus_sources(stimulus)
-    return list(dict.fromkeys(path for name in modalities for path in sources.get(name, ())))
+def stimulus_files(stimulus: Stimulus, tables: Tables) -> list[Path]:
+    """The files of the modalities in use."""
+    sources = stimulus_sources(stimulus, tables.transcribe)
+    return list(dict.fromkeys(path for name in tables.modalities for path in sources.get(name, ())))
 
 
 def bold_files(scan: Scan) -> tuple[Path, ...]:
@@ -38,7 +39,7 @@ def needed_files(tables: Tables) -> list[tuple[Viewing | Stimulus, Path]]:
         extras = filter(None, (scan.mask, scan.confounds, scan.censor))
         needed += [(viewing, path) for path in (*bold_files(scan), *extras)]
     for stimulus in tables.stimuli.values():
-        needed += [(stimulus, path) for path in stimulus_files(stimulus, tables.modalities)]
+        needed += [(stimulus, path) for path in stimulus_files(stimulus, tables)]
     return needed
 
 
@@ -48,18 +49,17 @@ def drop_absent(tables: Tables, partial: bool, faults: list[str]) -> Tables:
     absent = [(row, path) for row, path in needed_files(tables) if not present(path)]
     lost = {row if isinstance(row, Viewing) else row.name for row, _ in absent}
     kept = tuple(v for v in tables.viewings if v not in lost and v.stimulus not in lost)
-    rows = {path: row for row, path in reversed(absent)}
-    if partial and absent:
-        note = (
-            f"Left out {len(tables.viewings) - len(kept)} of {len(tables.viewings)} runs, whose "
-            f"files are not there: {listing(sorted(path.name for path in rows), 5)}."
-        )
+    origins = dict.fromkeys(tables.unread, "root") | {p: tables.origin(r) for r, p in absent[::-1]}
+    if partial and origins:
+        names = listing(sorted(path.name for path in origins), 5)
+        note = f"Kept {len(kept)} runs; those that need these absent files are left out: {names}."
         return replace(tables, viewings=kept, notes=(*tables.notes, note))
-    links = [path for path in sorted(rows) if path.is_symlink() and not path.exists()]
-    faults += [
-        f"{tables.origin(rows[path])}: there is no file {path}. Correct the path or add the file."
-        for path in sorted(rows.keys() - set(links))
-    ]
+    links = [path for path in sorted(origins) if path.is_symlink() and not path.exists()]
+    for paths in grouped(sorted(origins.keys() - set(links)), origins.get):
+        faults.append(
+            f"{origins[paths[0]]}: there is no file {listing(paths, 3)}. Add it or correct the "
+            "path; `partial: true` uses what is there."
+        )
     if links:
         faults.append(
             f"these links have no content yet: {listing(links)}. Fetch them with `datalad get`, "

@@ -28,7 +28,11 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     viewings = []
     times = ("tr", "onset_s", "stimulus_start_s", "duration_s")
     sidecar = cache(read_sidecar)
-    for origin, row in _rows(runs_path, ("subject", "run", "stimulus", "bold"), times, faults):
+    rows = list(_rows(runs_path, ("subject", "run", "stimulus", "bold"), times, faults))
+    subjects = set(settings.chosen((row["subject"] for _, row in rows), faults))
+    for origin, row in rows:
+        if row["subject"] not in subjects:
+            continue
         try:
             scan = _scan(row, root, settings.space)
             viewing = Viewing(
@@ -51,7 +55,7 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
             )
     parcels = table_file(root, "parcels")
     return Tables(
-        tuple(viewings), stimuli, (), parcels if parcels.exists() else None, origins=origins
+        tuple(viewings), stimuli, parcels=parcels if parcels.exists() else None, origins=origins
     )
 
 

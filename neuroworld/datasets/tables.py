@@ -14,7 +14,7 @@ class Tables:
 
     viewings: tuple[Viewing, ...]  # all at one TR
     stimuli: dict[str, Stimulus]  # by name; only those that are viewed
-    modalities: tuple[str, ...]  # those in use, after the config's choice
+    modalities: tuple[str, ...] = ()  # those in use, after the config's choice
     parcels: Path | None = None  # parcels.tsv, for parcel arrays
     atlas: str | None = None  # such as `schaefer1000`, when the layout fixes it for parcel arrays
     lag_tr: int | None = None  # the layout's own default
@@ -22,6 +22,8 @@ class Tables:
     generated: bool = False  # the `prepare` rule makes the files, so they may not exist yet
     simulated: bool = False
     notes: tuple[str, ...] = ()  # what was left out or assumed, for `check` and the report
+    unread: tuple[Path, ...] = ()  # files that would list more runs, but are not there
+    transcribe: bool = False  # sound without a transcript is transcribed
     origins: dict[Viewing | str, str] = field(default_factory=dict)  # rows' files and lines
 
     def origin(self, row: Viewing | Stimulus) -> str:
