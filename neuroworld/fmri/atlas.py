@@ -1,0 +1,141 @@
+"""Label images in any format, and the label at any place in a volume."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine
+
+from neuroworld.errors import InputError
+from neuroworld.fmri.reading import reading
+
+CORTEX = ("CIFTI_STRUCTURE_CORTEX_LEFT", "CIFTI_STRUCTURE_CORTEX_RIGHT")
+
+
+class Grid(NamedTuple):
+    shape: tuple[int, ...]
+    affine: np.ndarray  # from voxel indices to millimetres
+
+    def nearest(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The voxel (N, 3) nearest to each point, and whether it is inside the grid."""
+        # The nudge settles exact ties, which grids offset by half a voxel are full of.
+        voxels = np.floor(apply_affine(np.linalg.inv(self.affine), points_mm) + 0.5001).astype(int)
+        return voxels, ((voxels >= 0) & (voxels < self.shape)).all(axis=1)
+
+
+@dataclass(frozen=True)
+class Volume:
+    values: np.ndarray  # 3D
+    grid: Grid
+
+    def at(self, points_mm: np.ndarray) -> np.ndarray:
+        """The nearest value to each point; 0 outside the image."""
+        voxels, inside = self.grid.nearest(points_mm)
+        found = np.zeros(len(voxels), self.values.dtype)
+        found[inside] = self.values[tuple(voxels[inside].T)]
+        return found
+
+    def on(self, grid: Grid) -> np.ndarray:
+        """The nearest value to every voxel of another grid, in Fortran order."""
+        order = nib.orientations.ornt_transform(
+            nib.io_orientation(self.grid.affine), nib.io_orientation(grid.affine)
+        )
+        turned = nib.apply_orientation(self.values, order)
+        affine = self.grid.affine @ nib.orientations.inv_ornt_aff(order, self.grid.shape)
+        if turned.shape == grid.shape and np.allclose(affine, grid.affine, atol=1e-3):
+            return turned.ravel("F")
+        plane = np.indices((*grid.shape[:2], 1)).reshape(3, -1, order="F").T
+        plane_mm, step_mm = apply_affine(grid.affine, plane), grid.affine[:3, 2]
+        return np.concatenate([self.at(plane_mm + k * step_mm) for k in range(grid.shape[2])])
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """Parcel ids, with 0 for the background. A CIFTI atlas may have both parts."""
+
+    name: str
+    volume: Volume | None = None
+    surface: np.ndarray | None = None  # each vertex of the left hemisphere, then of the right
+    mesh: tuple[int, ...] = ()  # vertices in each hemisphere
+    listed: tuple[int, ...] = ()  # ids in the file's own label table, which may have no vertex
+
+    @property
+    def ids(self) -> np.ndarray:
+        parts = (self.volume.values if self.volume else None, self.surface, np.array(self.listed))
+        ids = np.concatenate([np.unique(part[part > 0]) for part in parts if part is not None])
+        return np.unique(ids).astype(np.int64)
+
+
+def read_atlas(files: Sequence[Path]) -> Atlas:
+    """One NIfTI or CIFTI file, or .annot or GIFTI labels for one or both hemispheres."""
+    path = files[0]
+    if len(files) == 2 or path.suffix in (".annot", ".gii"):
+        sides = [_read_hemisphere(file) for file in files]
+        if len(sides) == 2 and (np.intersect1d(*sides) > 0).any():  # each side counts from 1
+            sides[1] = np.where(sides[1] > 0, sides[1] + sides[0].max(), 0)
+        return Atlas(str(path), surface=np.concatenate(sides), mesh=tuple(map(len, sides)))
+    with reading(path, "label image"):
+        image = nib.load(path)
+        if isinstance(image, nib.Cifti2Image):
+            return _read_cifti(path, image)
+    volume = read_volume(path)
+    return Atlas(str(path), Volume(_whole(path, volume.values), volume.grid))
+
+
+def read_volume(path: Path) -> Volume:
+    """A 3D image, turned to one orientation so that how it was stored cannot matter."""
+    with reading(path, "3D image"):
+        image = nib.as_closest_canonical(nib.squeeze_image(nib.load(path)))
+        values = np.asanyarray(image.dataobj)
+    if values.ndim != 3:
+        raise InputError(f"{path} has shape {values.shape}. An atlas or mask is one 3D image.")
+    return Volume(values, Grid(values.shape, image.affine))
+
+
+def cifti_points(brain: Any) -> tuple[tuple[int, int], np.ndarray]:
+    """The mesh of a CIFTI axis, and each grayordinate's place in it, or -1 outside the cortex."""
+    sizes = [brain.nvertices.get(name) for name in CORTEX]
+    left, right = sizes[0] or sizes[1] or 0, sizes[1] or sizes[0] or 0
+    sides = [brain.name == name for name in CORTEX]
+    return (left, right), np.select(sides, [brain.vertex, brain.vertex + left], -1)
+
+
+def _read_cifti(path: Path, image: Any) -> Atlas:
+    if image.shape[0] != 1:
+        raise InputError(f"{path} holds {image.shape[0]} maps. Give a file with one label map.")
+    maps, brain = image.header.get_axis(0), image.header.get_axis(1)
+    labels = _whole(path, np.asanyarray(image.dataobj)[0])
+    mesh, vertices = cifti_points(brain)
+    surface = np.zeros(sum(mesh), labels.dtype)
+    surface[vertices[vertices >= 0]] = labels[vertices >= 0]
+    volume = None
+    if brain.volume_mask.any():
+        values = np.zeros(brain.volume_shape, labels.dtype)
+        values[tuple(brain.voxel[brain.volume_mask].T)] = labels[brain.volume_mask]
+        volume = Volume(values, Grid(values.shape, brain.affine))
+    listed = tuple(maps.label[0]) if isinstance(maps, nib.cifti2.LabelAxis) else ()
+    return Atlas(str(path), volume, surface, mesh, listed)
+
+
+def _read_hemisphere(path: Path) -> np.ndarray:
+    with reading(path, "surface label file"):
+        if path.suffix == ".annot":
+            return _whole(path, nib.freesurfer.read_annot(path)[0])
+        return _whole(path, nib.GiftiImage.from_filename(path).darrays[0].data)
+
+
+def _whole(path: Path, values: np.ndarray) -> np.ndarray:
+    """Ids as integers; NaN and negative numbers are background."""
+    labelled = values > 0
+    ids = np.zeros(values.shape, np.int32)
+    ids[labelled] = np.rint(values[labelled])
+    # Scaled integers miss whole numbers slightly; an interpolated image misses by far more.
+    if not labelled.any() or np.abs(values[labelled] - ids[labelled]).max() > 0.05:
+        raise InputError(
+            f"{path} does not hold whole-number labels. Give an image of parcel ids; if you "
+            "resampled it, use nearest-neighbour interpolation."
+        )
+    return ids

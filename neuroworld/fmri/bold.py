@@ -1,0 +1,162 @@
+"""Open a BOLD image by its headers, and stream its values in the order they are stored."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import iterparse
+
+import nibabel as nib
+import numpy as np
+from isal import igzip
+
+from neuroworld.artefacts.rows import Scan
+from neuroworld.errors import InputError
+from neuroworld.fmri import cinebrain
+from neuroworld.fmri.atlas import Grid, cifti_points
+from neuroworld.fmri.means import Tile
+from neuroworld.fmri.reading import reading
+from neuroworld.fmri.surface import FSLR_VERTICES
+
+TILE_VALUES = 2**20
+SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+
+
+@dataclass(frozen=True)
+class Bold:
+    """Where a run's points lie: on a `grid`, in Fortran order, or on a `mesh`."""
+
+    path: Path
+    volumes: int
+    tiles: Callable[[], Iterator[Tile]]
+    header_tr_s: float | None = None
+    grid: Grid | None = None
+    mesh: tuple[int, ...] = ()  # vertices in each hemisphere
+    vertices: np.ndarray | None = None  # CIFTI: each point's place in the mesh, -1 for a voxel
+    voxels_mm: np.ndarray | None = None  # CIFTI: (voxels, 3)
+
+
+def open_bold(scan: Scan) -> Bold:
+    if scan.volume_files:
+        files = cinebrain.vector_files(scan)
+        tiles = partial(cinebrain.vector_tiles, files)
+        return Bold(scan.bold[0], len(files), tiles, mesh=(FSLR_VERTICES, FSLR_VERTICES))
+    parts = [
+        _open_gifti(path) if path.suffix == ".gii" else _open_nifti(path) for path in scan.bold
+    ]
+    return parts[0] if len(parts) == 1 else _join_hemispheres(*parts)
+
+
+def _join_hemispheres(left: Bold, right: Bold) -> Bold:
+    pair = f"{left.path} and {right.path}"
+    sides = [
+        re.findall(r"(?:^|[._]|hemi-)([lr])h?[._]", b.path.name.lower()) for b in (left, right)
+    ]
+    if left.path == right.path or sides[0] == ["r"] or sides[1] == ["l"]:
+        raise InputError(f"{pair} are not left and right. List the left hemisphere first.")
+    if left.volumes != right.volumes:
+        raise InputError(
+            f"{pair} have {left.volumes} and {right.volumes} volumes. Pair the files of one run."
+        )
+    # FreeSurfer folds the vertices into a NIfTI grid, in the order in which voxels are stored.
+    mesh = tuple(int(np.prod(b.grid.shape)) if b.grid else sum(b.mesh) for b in (left, right))
+
+    def tiles() -> Iterator[Tile]:
+        yield from left.tiles()
+        yield from (tile._replace(first_point=mesh[0]) for tile in right.tiles())
+
+    return Bold(left.path, left.volumes, tiles, left.header_tr_s, mesh=mesh)
+
+
+def _open_nifti(path: Path) -> Bold:
+    with reading(path, "NIfTI or CIFTI file"):
+        image: Any = nib.load(path)
+        data = image.dataobj
+        _check_complete(path, data)
+        if isinstance(image, nib.Cifti2Image):
+            return _open_cifti(path, image)
+    if not isinstance(image, nib.Nifti1Image) or len(image.shape) != 4:
+        raise InputError(f"{path} has shape {data.shape}, so it is no BOLD run. Give a 4D NIfTI.")
+    volumes, voxels = data.shape[3], int(np.prod(data.shape[:3]))
+
+    def tiles() -> Iterator[Tile]:
+        return (Tile(first, 0, rows) for first, rows in _stored_rows(path, data, volumes, voxels))
+
+    tr_s = float(image.header.get_zooms()[3]) * SECONDS.get(image.header.get_xyzt_units()[1], 1.0)
+    return Bold(path, volumes, tiles, tr_s or None, grid=Grid(data.shape[:3], image.affine))
+
+
+def _open_cifti(path: Path, image: Any) -> Bold:
+    time, brain = image.header.get_axis(0), image.header.get_axis(1)
+    if not isinstance(time, nib.cifti2.SeriesAxis) or not hasattr(brain, "surface_mask"):
+        raise InputError(f"{path} is not a dense time series. Give the run's .dtseries.nii file.")
+    volumes, points = image.shape
+
+    def tiles() -> Iterator[Tile]:  # CIFTI stores each grayordinate's whole series in turn
+        stored = _stored_rows(path, image.dataobj, points, volumes)
+        return (Tile(0, first, rows.T) for first, rows in stored)
+
+    mesh, vertices = cifti_points(brain)
+    voxels = brain.voxel[brain.volume_mask]
+    voxels_mm = nib.affines.apply_affine(brain.affine, voxels) if len(voxels) else None
+    return Bold(path, volumes, tiles, time.step or None, None, mesh, vertices, voxels_mm)
+
+
+def _stored_rows(path: Path, data: Any, rows: int, width: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Scaled blocks of whole rows, each with the index of its first, in one pass over the file."""
+    buffer = np.empty((min(rows, max(1, TILE_VALUES // width)), width), data.dtype)
+    with reading(path, "NIfTI or CIFTI file"), _open_bytes(path) as file:
+        file.read(data.offset)
+        for first in range(0, rows, len(buffer)):
+            block = buffer[: rows - first]
+            if file.readinto(block.reshape(-1).view(np.uint8)) < block.nbytes:
+                raise EOFError("it ends early")
+            if (data.slope, data.inter) != (1, 0):
+                block = block * np.float64(data.slope) + data.inter
+                if data.inter and data.dtype.kind in "iu":  # the step that stands for zero
+                    block[np.abs(block) <= abs(data.slope) / 2] = 0
+            yield first, block
+        file.read()  # gzip verifies its checksum only at the end
+
+
+def _open_bytes(path: Path) -> Any:
+    return igzip.open(path, "rb") if path.suffix == ".gz" else path.open("rb")
+
+
+def _check_complete(path: Path, data: Any) -> None:
+    expected = data.offset + int(np.prod(data.shape)) * data.dtype.itemsize
+    if path.suffix != ".gz":
+        if path.stat().st_size < expected:
+            raise EOFError(f"it has {path.stat().st_size} of {expected} bytes")
+    # Gzip ends with its length modulo 4 GB, unless it was written in several members.
+    elif int.from_bytes(_last_bytes(path, 4), "little") != expected % 2**32:
+        rows = data.shape[-1]
+        deque(_stored_rows(path, data, rows, int(np.prod(data.shape)) // rows), maxlen=0)
+
+
+def _last_bytes(path: Path, count: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - count))
+        return file.read()
+
+
+def _open_gifti(path: Path) -> Bold:
+    with reading(path, "GIFTI file"), path.open("rb") as file:
+        if b"</GIFTI>" not in _last_bytes(path, 64):
+            raise EOFError("it ends early")
+        elements = (element for _, element in iterparse(file, ["start"]))
+        arrays = int(next(elements).attrib["NumberOfDataArrays"])
+        first = next(element for element in elements if element.tag == "DataArray").attrib
+        volumes = arrays * int(first.get("Dim1", 1))
+        vertices = int(first["Dim0"])
+
+    def tiles() -> Iterator[Tile]:
+        with reading(path, "GIFTI file"):
+            darrays = nib.GiftiImage.from_filename(path).darrays
+            series = [row for array in darrays for row in array.data.reshape(vertices, -1).T]
+        return (Tile(volume, 0, row[None]) for volume, row in enumerate(series))
+
+    return Bold(path, volumes, tiles, mesh=(vertices,))

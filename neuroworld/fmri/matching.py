@@ -1,0 +1,55 @@
+"""Refuse an atlas that is not in a run's space."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from neuroworld.artefacts.rows import Scan
+from neuroworld.errors import InputError
+from neuroworld.fmri.atlas import Atlas
+from neuroworld.fmri.bold import Bold
+from neuroworld.fmri.spaces import MESHES, MNI_TEMPLATES, named_space
+
+
+def schaefer_space(scan: Scan, bold: Bold) -> str:
+    """The space of the Schaefer atlas that fits: a mesh by its size, a template by its name."""
+    named = named_space(bold.path, scan.space)
+    if bold.grid:
+        if named in MNI_TEMPLATES:
+            return named
+        if named in MESHES:
+            raise InputError(f"{bold.path} is one hemisphere of {named}. List the left and right.")
+        fault = f"is in {named}" if named else "does not name its template"
+        raise InputError(
+            f"{bold.path} {fault}, and the Schaefer volumes are in {' and '.join(MNI_TEMPLATES)}. "
+            "If it is in one of those, say which in a `space` column of runs.tsv; otherwise set "
+            "`parcellation.atlas` to an atlas in its space."
+        )
+    space = next((name for name, size in MESHES.items() if bold.mesh == (size, size)), None)
+    if space is None or (named in MESHES and named != space):
+        known = ", ".join(f"{name} ({size})" for name, size in MESHES.items())
+        raise InputError(
+            f"{bold.path} ({named or 'space not named'}) has {_place(bold.mesh)}, and the Schaefer "
+            f"atlas is on both hemispheres of {known}. Resample the run to one of those, or set "
+            "`parcellation.atlas` to an atlas on its mesh."
+        )
+    return space
+
+
+def check_own_atlas(
+    scan: Scan, bold: Bold, atlas: Atlas, files: Sequence[Path], declared_space: str | None
+) -> None:
+    """Meshes must be equal in size. Templates are compared where both are named."""
+    ours, theirs = _place(bold.mesh), _place(atlas.mesh)
+    if bold.grid and not atlas.mesh:
+        spaces = named_space(bold.path, scan.space), named_space(files[0], declared_space)
+        if all(spaces):
+            ours, theirs = (f"voxels in {space}" for space in spaces)
+    if ours != theirs:
+        raise InputError(
+            f"{bold.path} has {ours}, but the atlas {atlas.name} has {theirs}. "
+            "Use the atlas's version for the run's space."
+        )
+
+
+def _place(mesh: tuple[int, ...]) -> str:
+    return f"{' + '.join(map(str, mesh))} vertices" if mesh else "voxels"

@@ -1,0 +1,120 @@
+"""From one BOLD run to its raw parcel series."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from nibabel.affines import apply_affine
+
+from neuroworld.artefacts.rows import Scan
+from neuroworld.artefacts.series import Series
+from neuroworld.errors import InputError
+from neuroworld.fmri.arrays import in_parcel_order, open_array
+from neuroworld.fmri.atlas import Atlas, Grid, Volume, read_atlas, read_volume
+from neuroworld.fmri.bold import Bold, open_bold
+from neuroworld.fmri.confounds import read_nuisance
+from neuroworld.fmri.matching import check_own_atlas
+from neuroworld.fmri.means import count_points, parcel_means
+from neuroworld.fmri.schaefer import schaefer_size_in_name
+from neuroworld.fmri.settings import Parcellation
+from neuroworld.fmri.spaces import is_parcel_array
+from neuroworld.fmri.surface import FSLR_VERTICES, fslr_cortex
+
+
+def parcellate_files(bold: Path, atlas: Path) -> pd.DataFrame:
+    """Raw means, volumes by parcel id, with NaN for a parcel that has no data."""
+    scan, labels = Scan(bold=(bold,)), read_atlas([atlas])
+    image = open_bold(scan)
+    check_own_atlas(scan, image, labels, [atlas], None)
+    ids = np.union1d(labels.ids, np.arange(1, (schaefer_size_in_name(atlas) or 0) + 1))
+    means, _ = average_image(image, labels, ids, None)
+    return pd.DataFrame(means, columns=pd.Index(ids, name="parcel")).rename_axis("volume")
+
+
+def parcellate_scan(
+    scan: Scan,
+    parcels: pd.DataFrame,
+    settings: Parcellation,
+    atlas_for: Callable[[Scan, Bold], Atlas],
+) -> Series:
+    """The series of a run, with a column for each row of `parcels`."""
+    ids = parcels["id"].to_numpy(np.int64)
+    if is_parcel_array(scan):
+        values = in_parcel_order(open_array(scan), ids.tolist(), parcels["name"].tolist())
+        coverage = (np.isfinite(values) & (values != 0)).any(axis=0).astype(float)
+        nuisance = read_nuisance(scan, len(values), settings)
+    else:
+        bold = open_bold(scan)
+        nuisance = read_nuisance(scan, bold.volumes, settings)
+        values, coverage = average_image(bold, atlas_for(scan, bold), ids, scan.mask)
+    covered = (coverage > 0) & (coverage >= settings.min_coverage)
+    if not covered.any():
+        raise InputError(
+            f"{scan.bold[0]} has data in {settings.min_coverage:.0%} of no parcel. Check that it "
+            "is not empty, and that it is in the same space as its mask and the atlas."
+        )
+    finite = np.isfinite(values)
+    return Series(
+        values=np.where(covered, np.where(finite, values, 0), np.nan).astype(np.float32),
+        parcel_ids=ids,
+        coverage=coverage.astype(np.float32),
+        keep=nuisance.keep & finite[:, covered].all(axis=1),
+        confounds=nuisance.confounds,
+        confound_names=nuisance.names,
+        precleaned=is_parcel_array(scan),
+    )
+
+
+def average_image(
+    bold: Bold, atlas: Atlas, ids: np.ndarray, mask: Path | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Means (T, P) in the order of `ids`, and the share of each parcel that holds data."""
+    if bold.grid and atlas.volume:
+        columns = _columns(atlas.volume.on(bold.grid), ids)
+        expected = np.ones(len(columns), bool)
+        in_view = _share_in_view(atlas.volume, bold.grid, ids)
+        used = np.where(read_volume(mask).on(bold.grid) > 0, columns, -1) if mask else columns
+    else:
+        labels, expected = _surface_labels(bold, atlas)
+        used = columns = _columns(labels, ids)
+        in_view = np.ones(len(ids))
+    if (columns < 0).all():
+        raise InputError(
+            f"{bold.path} and the atlas {atlas.name} do not overlap. Use an atlas in its space."
+        )
+    means, has_data = parcel_means(bold.tiles(), used, bold.volumes, len(ids))
+    sizes = count_points(columns, expected | has_data, len(ids))
+    return means, in_view * count_points(columns, has_data, len(ids)) / np.maximum(sizes, 1)
+
+
+def _columns(labels: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """The position of each label in `ids`, or -1."""
+    columns = np.full(len(labels), -1, np.int32)
+    columns[labels > 0] = pd.Index(ids).get_indexer(labels[labels > 0])
+    return columns
+
+
+def _surface_labels(bold: Bold, atlas: Atlas) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's label, and whether it counts against coverage when it has no data."""
+    assert atlas.surface is not None
+    labels, expected = atlas.surface, np.ones(len(atlas.surface), bool)
+    if bold.mesh == (FSLR_VERTICES, FSLR_VERTICES):
+        # HCP's medial wall is wider than Schaefer's, and takes over half of a dozen parcels.
+        expected = np.isin(np.arange(len(labels)), fslr_cortex())
+    if bold.vertices is None:
+        return labels, expected
+    on_cortex = bold.vertices >= 0
+    labels = np.where(on_cortex, labels[bold.vertices], 0)
+    if atlas.volume and bold.voxels_mm is not None:
+        labels[~on_cortex] = atlas.volume.at(bold.voxels_mm)
+    return labels, expected[bold.vertices] | ~on_cortex
+
+
+def _share_in_view(labels: Volume, grid: Grid, ids: np.ndarray) -> np.ndarray:
+    """The share of each parcel that lies inside a run's field of view."""
+    voxels = np.argwhere(labels.values)
+    columns = _columns(labels.values[tuple(voxels.T)], ids)
+    _, inside = grid.nearest(apply_affine(labels.grid.affine, voxels))
+    sizes = count_points(columns, np.ones(len(columns), bool), len(ids))
+    return count_points(columns, inside, len(ids)) / np.maximum(sizes, 1)

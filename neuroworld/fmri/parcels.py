@@ -1,0 +1,110 @@
+"""The study's parcel table: ids, names, networks and hemispheres."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from neuroworld.artefacts.user_table import BLANKS, numbers, read_user_table
+from neuroworld.errors import InputError
+from neuroworld.fmri.reading import reading
+from neuroworld.fmri.surface import FSLR_SIZES
+
+DETAILS = ["name", "network", "hemisphere"]
+SCHAEFER_NAME = r"^(?:\d+Networks_)?(?P<hemisphere>[LR]H)_(?P<network>[A-Za-z]+)_"
+SIDES = {"l": "LH", "lh": "LH", "left": "LH", "r": "RH", "rh": "RH", "right": "RH"}
+
+log = logging.getLogger("neuroworld")
+
+
+def read_labels(path: Path) -> pd.DataFrame:
+    """A user's table in its own order, indexed by id, with NaN for what it leaves out."""
+    table = _read_lookup_table(path) if path.suffix == ".txt" else _read_with_ids(path)
+    ids = numbers(table, "id", path)
+    wrong = ~(ids >= 0) | (ids % 1 > 0) | pd.Index(ids).duplicated()
+    if wrong.any():
+        line = table.index[wrong][0]
+        raise InputError(
+            f"{path}, line {line}: id '{table['id'][line]}' is repeated or is not a whole number. "
+            "Give each parcel its own id."
+        )
+    details = table.reindex(columns=DETAILS, fill_value="").astype(str).set_axis(ids.astype(int))
+    details = details.mask(details.apply(lambda column: column.str.lower().isin(BLANKS)))
+    details["hemisphere"] = details["hemisphere"].str.lower().map(SIDES)
+    background = details["name"].str.contains(r"background|unknown|wall|\?", case=False, na=False)
+    details = details[~(background & (details.index == 0))]
+    if details.empty:
+        raise InputError(f"{path} lists no parcel. Add a row for each one.")
+    return _with_parsed_names(details)
+
+
+def named_parcels(ids: Sequence[int], names: Sequence[str] | None = None) -> pd.DataFrame:
+    """The same kind of table from ids, and names where there are any."""
+    table = pd.DataFrame({"name": names}, index=ids, columns=DETAILS, dtype=str)
+    return _with_parsed_names(table)
+
+
+def check_against_image(
+    labels: pd.DataFrame, path: Path, image_ids: np.ndarray, atlas: str
+) -> None:
+    """A few listed parcels may be empty, but a table of another atlas is refused."""
+    unlisted, empty = np.setdiff1d(image_ids, labels.index), np.setdiff1d(labels.index, image_ids)
+    if len(unlisted) or 2 * len(empty) >= len(labels):
+        fault = f"lacks id {unlisted[0]}" if len(unlisted) else f"has {len(empty)} more"
+        raise InputError(
+            f"{atlas} has {len(image_ids)} parcels, and {path} {fault}. Use that atlas's own table."
+        )
+    if len(empty):
+        log.warning("%s lists %d parcels that %s lacks; they are masked.", path, len(empty), atlas)
+
+
+def join_schaefer(labels: pd.DataFrame, path: Path, schaefer: pd.DataFrame) -> pd.DataFrame:
+    """Complete a user's table from the atlas, unless its names are those of another order."""
+    atlas = schaefer.reindex(labels.index)
+    implied = labels["name"].str.extract(SCHAEFER_NAME)
+    differs = implied.notna() & (implied != atlas[implied.columns])
+    seventeen = labels["name"].str.startswith("17Networks", na=False)
+    wrong = atlas["name"].isna() | differs.any(axis=1) | seventeen
+    if wrong.any():
+        parcel = labels.index[wrong][0]
+        ours, theirs = labels["name"].fillna("listed"), atlas["name"].fillna("absent")
+        raise InputError(
+            f"{path}: parcel {parcel} is {ours[parcel]}, but in the 7-network Schaefer-"
+            f"{len(schaefer)} atlas it is {theirs[parcel]}. Use the 7-network table, or set "
+            "`parcellation.atlas` to the image that this table belongs to."
+        )
+    return labels.fillna(atlas)
+
+
+def finish_table(details: pd.DataFrame, schaefer_size: int | None) -> pd.DataFrame:
+    """The columns of parcels.tsv. `atlas` is named only where there is a surface to draw on."""
+    table = details.fillna({"name": details.index.to_series().astype(str), "network": "all"})
+    table["atlas"] = f"schaefer{schaefer_size}" if schaefer_size in FSLR_SIZES else "custom"
+    return table.rename_axis("id").reset_index()
+
+
+def _with_parsed_names(details: pd.DataFrame) -> pd.DataFrame:
+    """Schaefer's names carry the hemisphere and network; other atlases' are not guessed at."""
+    implied = details["name"].str.extract(SCHAEFER_NAME)
+    schaefer = details["name"].str.match(r"\d+Networks_", na=False)
+    return details.astype(object).fillna(implied[schaefer]).astype("str")
+
+
+def _read_with_ids(path: Path) -> pd.DataFrame:
+    try:
+        return read_user_table(path, required=("id",))
+    except InputError as no_id:
+        try:  # what BIDS and TemplateFlow call it
+            return read_user_table(path, required=("index",)).rename(columns={"index": "id"})
+        except InputError:
+            raise no_id from None
+
+
+def _read_lookup_table(path: Path) -> pd.DataFrame:
+    """FreeSurfer's and CBIG's format: an id and a name on each line, then colours."""
+    with reading(path, "lookup table"):
+        lines = enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1)
+        rows = {n: line.split()[:2] for n, line in lines if line.strip() and line[0] != "#"}
+        return pd.DataFrame(rows.values(), index=list(rows), columns=["id", "name"], dtype=str)
