@@ -1,40 +1,23 @@
-"""A network's weights, with what it takes to build that network again."""
+"""Where a fetched checkpoint lies, and which one it is, so that every job loads the same."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from neuroworld.artefacts.arrays import read_arrays, write_arrays
-from neuroworld.artefacts.samples import Shape
-from neuroworld.artefacts.store import Header
+from neuroworld.artefacts.store import read_json, write_json
 
 KIND, VERSION = "weights", 1
 
 
 @dataclass(frozen=True)
 class Weights:
-    model: str
-    settings: dict[str, Any]
-    shape: Shape
-    arrays: Mapping[str, np.ndarray]
-    log: list[dict[str, Any]]  # a row for each epoch of training
+    folder: Path
+    identity: str  # the Hugging Face commit, or a hash of a local folder's content
 
 
-def write_weights(path: Path, weights: Weights, provenance: Header) -> None:
-    header = {
-        "model": weights.model,
-        "settings": weights.settings,
-        "shape": asdict(weights.shape),
-        "log": weights.log,
-        "provenance": provenance,
-    }
-    write_arrays(path, KIND, VERSION, weights.arrays, header)
+def write_weights(path: Path, weights: Weights) -> None:
+    write_json(path, KIND, VERSION, {"folder": weights.folder, "identity": weights.identity})
 
 
 def read_weights(path: Path) -> Weights:
-    arrays, header = read_arrays(path, KIND, VERSION)
-    shape = Shape.from_json(header["shape"])
-    return Weights(header["model"], header["settings"], shape, arrays, header["log"])
+    content = read_json(path, KIND, VERSION)
+    return Weights(Path(content["folder"]), content["identity"])

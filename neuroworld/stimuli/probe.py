@@ -78,5 +78,7 @@ def clip_lengths_s(paths: tuple[Path, ...], clip_s: float | None) -> list[float]
 
 
 def stimulus_duration_s(stimulus: Stimulus) -> float | None:
-    """The length of its pictures or else of its sound; None for a stimulus with neither."""
-    return sum(clip_lengths_s(stimulus.video or stimulus.audio, stimulus.clip_s)) or None
+    """The length of its pictures or else of its sound; None when those are not on disk."""
+    paths = stimulus.video or stimulus.audio
+    present = paths and all(path.is_file() for path in paths)
+    return sum(clip_lengths_s(paths, stimulus.clip_s)) if present else None

@@ -1,0 +1,100 @@
+"""What the three backbones share: loading, layer groups and batches."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby, islice, pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from tqdm import tqdm
+
+from neuroworld.errors import InputError
+from neuroworld.hardware import choose_device, choose_dtype
+from neuroworld.settings import Compute
+
+log = logging.getLogger("neuroworld")
+
+BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}  # enough to fill the device; more only costs memory
+
+
+def load_model(folder: Path, compute: Compute, kind: str = "AutoModel") -> Any:
+    """A frozen transformers model on the chosen device, read from disk alone."""
+    device = choose_device(compute)
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()  # unused heads are expected; missing weights stop us
+    try:
+        model, report = getattr(transformers, kind).from_pretrained(
+            folder,
+            dtype=choose_dtype(compute, device),
+            local_files_only=True,
+            use_safetensors=True,
+            output_loading_info=True,
+        )
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{folder} cannot be loaded ({error}). Download it again.") from error
+    if missing := sorted(set(report["missing_keys"]) - {"masked_spec_embed"}):  # for training only
+        raise InputError(f"{folder} lacks weights such as {missing[0]}. Download it again.")
+    return model.to(device).eval().requires_grad_(False)
+
+
+def layer_groups(cuts: Sequence[float], layers: int) -> list[range]:
+    """Which hidden states each group averages. State 0 is the embedding; the last cut is inside."""
+    edges = [int(round(cut * layers, 6)) for cut in cuts]
+    edges[-1] += 1
+    groups = [range(start, stop) for start, stop in pairwise(edges)]
+    if not all(groups):
+        raise InputError(
+            f"`layers: {list(cuts)}` leaves a group empty in a model of {layers} layers. "
+            "Space the cut points further apart."
+        )
+    return groups
+
+
+def group_means(
+    states: Iterable[torch.Tensor],
+    groups: Sequence[range],
+    pool: Callable[[torch.Tensor], torch.Tensor],
+) -> torch.Tensor:
+    """Pool each state to (rows, width) as it comes, then average: (rows, groups, width)."""
+    first = groups[0].start
+    pooled = torch.stack([pool(state) for state in islice(states, first, groups[-1].stop)], dim=1)
+    return torch.stack([pooled[:, g.start - first : g.stop - first].mean(1) for g in groups], dim=1)
+
+
+class Batches:
+    """Runs a network over a stream of inputs, halving the batch when the GPU's memory runs out."""
+
+    def __init__(
+        self, network: Callable[[torch.Tensor], torch.Tensor], compute: Compute, tokens: int
+    ) -> None:
+        self.network, self.device = network, choose_device(compute)
+        self.size = compute.extraction_batch or max(1, BATCH_TOKENS[self.device.type] // tokens)
+
+    @torch.inference_mode()
+    def __call__(self, inputs: Iterable[torch.Tensor], count: int, label: str) -> torch.Tensor:
+        """The outputs joined on the host. Only inputs of one shape share a batch: none is padded.
+
+        Outputs stay on the device until the end, so that decoding overlaps the GPU's work.
+        """
+        outputs = []
+        progress = tqdm(inputs, label, count, mininterval=5.0, delay=5.0)
+        for _, alike in groupby(progress, key=lambda item: item.shape):
+            while batch := list(islice(alike, self.size)):
+                outputs += self._run(torch.stack(batch))
+        return torch.cat(outputs).cpu()
+
+    def _run(self, batch: torch.Tensor) -> list[torch.Tensor]:
+        while True:
+            try:
+                return [self.network(part.to(self.device)) for part in batch.split(self.size)]
+            except torch.OutOfMemoryError as error:
+                if self.size == 1:
+                    raise InputError(
+                        "The GPU has too little memory for a single clip or window. Use a larger "
+                        "card, `features.preset: fast` or a smaller checkpoint."
+                    ) from error
+                self.size //= 2
+                log.warning("The GPU ran out of memory; trying batches of %d", self.size)

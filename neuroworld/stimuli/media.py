@@ -1,0 +1,165 @@
+"""Pictures and sound by timestamp. A file is decoded once, in order, because seeks can miss.
+
+Time 0 is the first picture, or the first sound of a file with no pictures. Several files are
+clips played one after another.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from itertools import chain
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.reformatter import VideoReformatter
+
+from neuroworld.artefacts.rows import Stimulus
+from neuroworld.artefacts.store import file_digest
+from neuroworld.errors import InputError
+from neuroworld.stimuli.probe import clip_lengths_s, open_media, picture_stream, probe
+
+SAMPLE_HZ = 16_000
+GAP_S = 0.03  # sound that strays further from its timestamps is put back on them
+
+# Each frame's time, and a call that gives its pixels: most frames are never converted.
+Frames = Iterator[tuple[float, Callable[[], np.ndarray]]]
+Resampler = Callable[[Iterator[np.ndarray], int, int], Iterator[np.ndarray]]
+
+
+def decode_frames(path: Path) -> Frames:
+    """Every frame of a file, upright."""
+    with open_media(path) as container:
+        stream = picture_stream(container)
+        if stream is None:
+            raise InputError(f"{path} has no pictures. List it under `audio`, not `video`.")
+        stream.thread_type = "AUTO"
+        converter, first_s = VideoReformatter(), None
+        for frame in container.decode(stream):
+            first_s = frame.time if first_s is None else first_s
+            yield frame.time - first_s, partial(_upright, frame, converter)
+
+
+def _upright(frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
+    pixels = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+    return np.rot90(pixels, round(frame.rotation / 90))
+
+
+def frames_at(
+    paths: Sequence[Path],
+    times_s: Sequence[float] | np.ndarray,
+    clip_s: float | None = None,
+    decode: Callable[[Path], Frames] = decode_frames,
+) -> Iterator[np.ndarray]:
+    """The last frame shown at or before each rising time: (height, width, 3) uint8.
+
+    A frame that answers several times is yielded again as the same object.
+    """
+    starts_s = np.cumsum([0.0, *clip_lengths_s(tuple(paths), clip_s)[:-1]])
+    by_clip = np.split(np.asarray(times_s), np.searchsorted(times_s, starts_s[1:]))
+    for path, start_s, wanted_s in zip(paths, starts_s, by_clip, strict=True):
+        frames = decode(path)
+        following = next(frames, None)
+        if following is None:
+            raise InputError(f"{path} has no frame that can be decoded. Copy it again.")
+        for time_s in np.maximum(wanted_s - start_s, 0.0):
+            while following and following[0] <= time_s + 1e-6:
+                shown, following = cache(following[1]), next(frames, None)
+            yield shown()
+
+
+def sound_blocks(
+    paths: Sequence[Path],
+    block_s: float,
+    clip_s: float | None = None,
+    track: int | None = None,
+    resample: Resampler | None = None,
+) -> Iterator[np.ndarray]:
+    """Mono float32 at 16 kHz in equal blocks, the last one shorter; silence where there is none."""
+    lengths_s = clip_lengths_s(tuple(paths), clip_s)
+    lengths = np.diff(np.round(np.cumsum([0.0, *lengths_s]) * SAMPLE_HZ)).astype(int)
+    clips = (
+        fitted(_decode_sound(path, track, resample), length)
+        for path, length in zip(paths, lengths, strict=True)
+    )
+    return regrouped(chain.from_iterable(clips), round(block_s * SAMPLE_HZ))
+
+
+def waveform(
+    paths: Sequence[Path], clip_s: float | None = None, track: int | None = None
+) -> np.ndarray:
+    """All of `sound_blocks` in one array."""
+    return np.concatenate(list(sound_blocks(paths, 60.0, clip_s, track)))
+
+
+def sound_content(stimulus: Stimulus) -> object:
+    """All of the stimulus that its sound depends on; None when it has none."""
+    if not any(probe(path).audio_tracks for path in stimulus.audio):
+        return None
+    return [list(map(file_digest, stimulus.audio)), stimulus.clip_s, stimulus.audio_track]
+
+
+def regrouped(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """The same samples in blocks of `size`; the last may be shorter."""
+    held, count = [], 0
+    for piece in pieces:
+        held.append(piece)
+        count += len(piece)
+        if count >= size:
+            joined, count = np.concatenate(held), count % size
+            yield from joined[: len(joined) - count].reshape(-1, size)
+            held = [joined[len(joined) - count :]]
+    if count:
+        yield np.concatenate(held)
+
+
+def fitted(pieces: Iterable[np.ndarray], length: int) -> Iterator[np.ndarray]:
+    """Exactly `length` samples: cut, or filled with silence."""
+    for piece in pieces:
+        yield piece[:length]
+        length -= len(piece)
+        if length <= 0:
+            return
+    yield np.zeros(length, np.float32)
+
+
+def _decode_sound(
+    path: Path, track: int | None, resample: Resampler | None
+) -> Iterator[np.ndarray]:
+    with open_media(path) as container:
+        picture = picture_stream(container)
+        first = next(container.decode(picture), None) if picture else None
+    with open_media(path) as container:
+        if container.streams.audio:
+            stream = _choose_track(path, container, track)
+            rate = stream.rate if resample else SAMPLE_HZ
+            pieces = _on_time(container.decode(stream), rate, first.time if first else None)
+            yield from resample(pieces, rate, SAMPLE_HZ) if resample else pieces
+
+
+def _choose_track(path: Path, container: InputContainer, track: int | None) -> av.AudioStream:
+    """The named track, or else the one that a player would choose."""
+    tracks = container.streams.audio
+    if track is None:
+        return next((t for t in tracks if Disposition.default in t.disposition), tracks[0])
+    if not 0 <= track < len(tracks):
+        raise InputError(
+            f"{path} has no sound track {track}. Set `audio_track` from 0 to {len(tracks) - 1}."
+        )
+    return tracks[track]
+
+
+def _on_time(
+    frames: Iterator[av.AudioFrame], rate: int, zero_s: float | None
+) -> Iterator[np.ndarray]:
+    """The mean of the channels, with late starts and gaps filled and early samples dropped."""
+    resampler, written = av.AudioResampler("flt", rate=rate), 0
+    for frame in chain.from_iterable(map(resampler.resample, chain(frames, [None]))):
+        samples = frame.to_ndarray().reshape(frame.samples, -1).mean(axis=1)
+        zero_s = frame.time if zero_s is None else zero_s
+        late = round((frame.time - zero_s) * rate) - written
+        if not written or abs(late) > GAP_S * rate:
+            samples = np.pad(samples, (late, 0)) if late > 0 else samples[-late:]
+        written += len(samples)
+        yield samples

@@ -1,0 +1,63 @@
+"""Word tables for movies that have no transcript."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import transformers
+
+from neuroworld.artefacts.rows import Stimulus
+from neuroworld.artefacts.store import atomic
+from neuroworld.settings import Compute
+from neuroworld.stimuli.backbone import load_model
+from neuroworld.stimuli.checkpoints import fetch_checkpoint
+from neuroworld.stimuli.media import SAMPLE_HZ, waveform
+from neuroworld.stimuli.settings import Transcription
+
+SILENCE = 1e-3  # of full scale; Whisper invents words where it hears nothing
+
+
+class Transcriber:
+    """Whisper, loaded on first use."""
+
+    def __init__(self, folder: Path, language: str | None, compute: Compute) -> None:
+        self.folder, self.language, self.compute = folder, language, compute
+
+    @cached_property
+    def recognise(self) -> Any:
+        model = load_model(self.folder, self.compute, "WhisperForConditionalGeneration")
+        processor = transformers.AutoProcessor.from_pretrained(self.folder, local_files_only=True)
+        return transformers.pipeline(
+            "automatic-speech-recognition",
+            model,
+            tokenizer=processor.tokenizer,
+            feature_extractor=processor.feature_extractor,
+            device=model.device,
+            chunk_length_s=30,
+            return_timestamps="word",
+        )
+
+    def __call__(self, stimulus: Stimulus, output: Path) -> None:
+        """Write the table of `word`, `onset` and `end` that `read_words` reads."""
+        sound = waveform(stimulus.audio, stimulus.clip_s, stimulus.audio_track)
+        options = {"num_beams": 1} | ({"language": self.language} if self.language else {})
+        chunks = self.recognise(sound, generate_kwargs=options)["chunks"] if sound.any() else []
+        words, last_s = [], len(sound) / SAMPLE_HZ
+        for chunk in chunks:
+            onset_s, end_s = chunk["timestamp"]
+            end_s = max(onset_s, min(last_s if end_s is None else end_s, last_s))
+            heard = sound[int(onset_s * SAMPLE_HZ) : int((end_s + 0.1) * SAMPLE_HZ)]
+            if np.abs(heard).max(initial=0.0) > SILENCE:
+                words.append((chunk["text"].strip().lstrip("=+-@"), onset_s, end_s))
+        table = pd.DataFrame(words, columns=["word", "onset", "end"])
+        with atomic(output) as scratch:
+            table.to_csv(scratch, sep="\t", index=False, float_format="%.2f")
+
+
+def transcribe(media: Path, output: Path, settings: Transcription, compute: Compute) -> None:
+    """Write the word table of one media file."""
+    folder = fetch_checkpoint("transcribe", settings).folder
+    stimulus = Stimulus(name=media.stem, group="", audio=(media,))
+    Transcriber(folder, settings.language, compute)(stimulus, output)
