@@ -1,4 +1,4 @@
-"""From BOLD files to raw parcel series."""
+# From BOLD files to raw parcel series.
 
 from neuroworld.plan import data as plan_data
 from neuroworld.plan import fmri as plan_fmri
