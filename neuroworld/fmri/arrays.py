@@ -95,7 +95,11 @@ def _read_text(path: Path) -> ParcelArray:
     last = next((line for line in reversed(lines) if re.search(r"\d", line)), "")
     delimiter = next((mark for mark in "\t;" if mark in last), ",")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = {line: [cell.strip() for cell in cells] for line, cells in enumerate(reader, 1)}
+    rows = {
+        line: [cell.strip() for cell in cells]
+        for line, cells in enumerate(reader, 1)
+        if len(cells) > 1 or any(cells)
+    }
     used = [line for line, cells in rows.items() if any(cells)]
     fullest = max((sum(map(bool, rows[line])) for line in used), default=0)
     while used and _is_title(rows[used[0]], fullest):
@@ -105,7 +109,7 @@ def _read_text(path: Path) -> ParcelArray:
     first = rows[used[0]]
     header = first if _is_header(path, first, [rows[line] for line in used[1:]]) else []
     # A row of empty cells among the numbers is a volume with no data; dropping it would shift time.
-    body = {n: cells for n, cells in rows.items() if used[bool(header)] <= n <= used[-1] and cells}
+    body = {n: cells for n, cells in rows.items() if used[bool(header)] <= n <= used[-1]}
     values = _numbers(path, body, delimiter)
     if not header:
         return ParcelArray(path, values)

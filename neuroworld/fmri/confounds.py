@@ -16,7 +16,7 @@ from neuroworld.fmri.settings import Parcellation
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 TISSUE = ("white_matter", "csf")
-COMPONENTS = 6  # of anatomical CompCor
+COMPONENTS = 5  # of anatomical CompCor
 DIFFERENCE = "derivative|framewise_displacement|dvars|rmsd"  # undefined at volume 0
 
 
@@ -121,7 +121,7 @@ def _components(table: pd.DataFrame, path: Path) -> tuple[str, ...]:
 
 def _read_censor_list(path: Path, volumes: int) -> np.ndarray:
     with reading(path, "censor list"):
-        marks = re.findall(r'[^\s;"]+', path.read_text(encoding="utf-8-sig").lower())
+        marks = re.findall(r'[^\s,;"]+(?:,\d+)?', path.read_text(encoding="utf-8-sig").lower())
     # Any other header could mean that 1 marks an outlier.
     marks = marks[1:] if marks[:1] == ["keep"] else marks
     if strays := [mark for mark in marks if not re.fullmatch(r"[01]([.,]0*)?(e\+0+)?", mark)]:

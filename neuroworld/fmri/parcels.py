@@ -22,6 +22,8 @@ log = logging.getLogger("neuroworld")
 def read_labels(path: Path) -> pd.DataFrame:
     """A user's table in its own order, indexed by id, with NaN for what it leaves out."""
     table = _read_lookup_table(path) if path.suffix == ".txt" else _read_with_ids(path)
+    if "name" not in table:
+        table = table.rename(columns={"label": "name"})
     ids = numbers(table, "id", path)
     wrong = ~(ids >= 0) | (ids % 1 > 0) | pd.Index(ids).duplicated()
     if wrong.any():
