@@ -74,7 +74,9 @@ def read_atlas(files: Sequence[Path]) -> Atlas:
     path = files[0]
     if len(files) == 2 or path.suffix in (".annot", ".gii"):
         sides = [_read_hemisphere(file) for file in files]
-        if len(sides) == 2 and (np.intersect1d(*sides) > 0).any():  # each side counts from 1
+        if (
+            len(sides) == 2 and (np.intersect1d(sides[0], sides[1]) > 0).any()
+        ):  # each side counts from 1
             sides[1] = np.where(sides[1] > 0, sides[1] + sides[0].max(), 0)
         return Atlas(str(path), surface=np.concatenate(sides), mesh=tuple(map(len, sides)))
     with reading(path, "label image"):

@@ -26,11 +26,12 @@ def run(job: Job) -> None:
     own = tuple(map(Path, job.settings["atlas_files"]))
     size = schaefer_size_in_name(own[0]) if own else job.settings["schaefer_size"]
     table = parcels.finish_table(_describe(job, own, size), size)
+    log.info("%d parcels in these networks: %s", len(table), ", ".join(table["network"].unique()))
 
     sources = {"own": own}
     for space, certain in job.settings["spaces"].items():
         try:
-            sources[space] = schaefer_files(size, space)
+            sources[space] = schaefer_files(job.settings["schaefer_size"], space)
         except InputError as error:
             if certain:
                 raise
