@@ -9,9 +9,11 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.samples.settings import Holdout, Scaling, Splitting
 from neuroworld.settings import Settings, suggest
+from neuroworld.simulation.settings import Simulation
 
 Names = Annotated[tuple[str, ...], Field(min_length=1)]
 LAYOUT_KEYS = {
+    "simulation": ("simulated",),
     "bids": ("fmriprep",),
     "stimuli": ("fmriprep",),
     "space": ("table", "fmriprep", "cinebrain"),
@@ -44,6 +46,7 @@ class Dataset(Settings):
     splits: Names | None = None
     """`given`, `random` or a hold-out's name. By default `given` when there is one."""
     holdouts: dict[str, Holdout] = {}
+    simulation: Simulation = Simulation()
     splitting: Splitting = Splitting()
     scaling: Scaling = Scaling()
     parcellation: Parcellation = Parcellation()

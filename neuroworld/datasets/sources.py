@@ -17,6 +17,23 @@ def stimulus_sources(stimulus: Stimulus, transcribe: bool) -> dict[str, tuple[Pa
     return {name: files for name, files in media.items() if files} | streams
 
 
+def source_kind(stimulus: Stimulus, modality: str) -> str:
+    if modality in stimulus.features:
+        return "ready-made features"
+    return "events" if modality in stimulus.events else "media"
+
+
+def extracted_stimuli(tables: Tables, modality: str) -> list[Stimulus]:
+    """Those that go through the backbone of `video`, `audio` or `text`."""
+    return [
+        stimulus
+        for stimulus in tables.stimuli.values()
+        if modality in tables.modalities
+        and modality in stimulus_sources(stimulus, tables.transcribe)
+        and source_kind(stimulus, modality) == "media"
+    ]
+
+
 def stimulus_files(stimulus: Stimulus, tables: Tables) -> list[Path]:
     """The files of the modalities in use."""
     sources = stimulus_sources(stimulus, tables.transcribe)

@@ -54,7 +54,8 @@ def open_project(config: Config) -> Project:
     for name, settings in config.datasets.items():
         folder = config.results / folder_name(name)
         try:
-            studies[folder.name] = Study(name, settings, read_tables(settings, folder), folder)
+            tables = read_tables(settings, folder, bool(config.features.transcribe))
+            studies[folder.name] = Study(name, settings, tables, folder)
         except InputError as error:
             faults.append(f"{name}: {error}")
     raise_faults(faults)

@@ -8,8 +8,8 @@ import yaml
 
 from neuroworld.artefacts.store import digest
 from neuroworld.errors import InputError
+from neuroworld.plan.check import open_or_list_faults
 from neuroworld.plan.config import parse_config
-from neuroworld.plan.project import open_project
 from neuroworld.plan.recipe import recipe_file
 
 try:
@@ -19,7 +19,7 @@ try:
     else:
         SOURCE = Path(workflow.basedir).parent / "config/config.yaml"
         config = yaml.safe_load(SOURCE.read_bytes()) | config
-    PROJECT = open_project(parse_config(config, str(SOURCE)))
+    PROJECT = open_or_list_faults(parse_config(config, str(SOURCE)), sys.argv)
 except InputError as error:
     sys.exit(f"\nneuroworld: {error}\n")
 

@@ -1,0 +1,16 @@
+# CineBrain with the paper's settings. docs/studies.md describes the two forms of its fMRI.
+results: results
+datasets:
+  cinebrain:
+    layout: cinebrain
+    root: CineBrain             # holds sub-0001 to sub-0006 and videos/, unpacked
+    lag_tr: 0                   # TR 0.8 s; a 4 s delay is built into the runs
+    modalities: [video, audio]  # remove audio if your clips have no sound
+    splits: [random]            # `last2` holds out each subject's last two runs
+    # If `check` finds that sub-0005 is a copy of sub-0001, as has been reported:
+    # subjects: [sub-0001, sub-0002, sub-0003, sub-0004, sub-0006]
+features:
+  video: {checkpoint: facebook/vjepa2-vitg-fpc64-256}
+  audio: {checkpoint: facebook/w2v-bert-2.0}
+models: [neuroworld, linear, tribe, mirage, brainvista, persistence, ar, arx]
+horizons: [20]

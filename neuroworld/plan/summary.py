@@ -1,0 +1,113 @@
+"""What `check` says about a sound study: its size, its splits and what the run will need."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from neuroworld.artefacts.rows import SIDES, Viewing
+from neuroworld.datasets.findings import Findings
+from neuroworld.datasets.sources import extracted_stimuli
+from neuroworld.datasets.tables import listing
+from neuroworld.plan.config import Config
+from neuroworld.plan.project import Study
+from neuroworld.samples.align import Placement
+from neuroworld.samples.split import film_extents, split_film
+
+Placements = Mapping[Viewing, Placement]
+
+# The paper's backbones. A transformer does two operations per weight and token, plus attention.
+WIDTHS = {"video": 1408, "audio": 1024, "text": 3072}
+VIDEO_WEIGHTS, VIDEO_LAYERS, AUDIO_WEIGHTS, TEXT_WEIGHTS = 1.0e9, 40, 0.6e9, 3.2e9
+ROWS_HZ, AUDIO_TOKENS_HZ, TEXT_TOKENS_HZ = 2, 50, 5
+GPU_FLOPS = 100e12
+
+
+def summarise(study: Study, placements: Placements, config: Config, findings: Findings) -> str:
+    """The text for one study. A split that cannot be made is added to `findings`."""
+    tables, volumes = study.tables, sum(placement.count for placement in placements.values())
+    extents = film_extents((viewing.stimulus, p) for viewing, p in placements.items())
+    film_s = {name: end_s - start_s for name, (start_s, end_s) in extents.items()}
+    runs = len({(viewing.subject, viewing.run) for viewing in tables.viewings})
+    lines = [
+        f"{study.name} ({study.settings.layout} layout)",
+        f"subjects: {len(study.subjects)} ({listing(study.subjects.values(), 6)})",
+        f"fMRI: {_time(volumes * study.tr_s)} in {runs} runs and {len(placements)} viewings; "
+        f"TR {study.tr_s:g} s, lag {study.lag_tr} TR",
+        f"stimuli: {len(film_s)}, {_time(sum(film_s.values()))} in all; "
+        f"modalities: {', '.join(tables.modalities)}",
+    ]
+    for split in study.splits:
+        with findings.collecting(f"split {split}"):
+            lines.append(_split_line(study, split, placements, config, findings))
+    parcels = findings.parcels or study.settings.parcellation.schaefer_size or 1000
+    lines += _needs(study, volumes, parcels, film_s, config)
+    lines += [f"note: {note}" for note in tables.notes]
+    lines += [f"warning: {warning}" for warning in findings.warnings]
+    return "\n  ".join(lines)
+
+
+def _split_line(
+    study: Study, split: str, placements: Placements, config: Config, findings: Findings
+) -> str:
+    extents = film_extents((viewing.stimulus, p) for viewing, p in placements.items())
+    holdout = study.tables.holdouts.get(split)
+    spans = split_film(split, study.tables.stimuli, extents, holdout, study.settings.splitting)
+    by_stimulus = {name: [s for s in spans if s.stimulus == name] for name in extents}
+    pieces = [
+        (viewing.subject, span.side, len(placement.within(span.start_s, span.end_s)))
+        for viewing, placement in placements.items()
+        for span in by_stimulus[viewing.stimulus]
+    ]
+    trained = {subject for subject, side, volumes in pieces if side == "train" and volumes}
+    if untrained := sorted(set(study.subjects.values()) - trained):
+        findings.faults.append(
+            f"split {split}: {listing(untrained)} saw nothing in `train`, so no readout can be "
+            "fitted. Choose another split, or leave them out with `subjects`."
+        )
+    longest = max((volumes for _, side, volumes in pieces if side == "test"), default=0)
+    if too_long := [h for h in config.horizons if config.prefix_tr + h > longest]:
+        findings.faults.append(
+            f"split {split}: the longest test run has {longest} volumes, too few for a horizon of "
+            f"{listing(too_long)}. Shorten `horizons`."
+        )
+    groups = Counter(side for side, _ in {(span.side, span.group) for span in spans})
+    shares = (
+        f"{side} {_time(study.tr_s * sum(n for _, s, n in pieces if s == side))} "
+        f"(groups: {groups[side]})"
+        for side in SIDES
+    )
+    return f"split {split}: {', '.join(shares)}"
+
+
+def _needs(
+    study: Study, volumes: int, parcels: int, film_s: Mapping[str, float], config: Config
+) -> list[str]:
+    video, audio = config.features.video, config.features.audio
+    tokens = video.frames / 2 * (video.size_px / 16) ** 2
+    flops_per_s = {
+        "video": video.hz
+        * tokens
+        * (2 * VIDEO_WEIGHTS + 4 * VIDEO_LAYERS * WIDTHS["video"] * tokens),
+        "audio": ROWS_HZ * audio.window_s * AUDIO_TOKENS_HZ * 2 * AUDIO_WEIGHTS,
+        "text": TEXT_TOKENS_HZ * 2 * TEXT_WEIGHTS,
+    }
+    flops, floats = 0.0, float(volumes * parcels * (1 + len(study.splits)))
+    for modality, width in WIDTHS.items():
+        seconds = sum(film_s[s.name] for s in extracted_stimuli(study.tables, modality))
+        groups = len(getattr(config.features, modality).layers) - 1
+        flops += seconds * flops_per_s[modality]
+        floats += seconds * (video.hz if modality == "video" else ROWS_HZ) * groups * width
+    gpu = "none for features"
+    if flops:
+        gpu = (
+            f"{_time(flops / GPU_FLOPS)} for features, if the backbones are the paper's size and "
+            f"the GPU sustains {GPU_FLOPS / 1e12:.0f} TFLOP/s"
+        )
+    return [
+        f"disk (estimate): {4 * floats / 1e9:.2g} GB for series, features and samples, as float32 "
+        f"at {parcels} parcels; weights come on top",
+        f"GPU time (estimate): {gpu}; training comes on top",
+    ]
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} h" if seconds >= 3600 else f"{seconds / 60:.1f} min"

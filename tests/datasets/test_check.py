@@ -1,0 +1,70 @@
+import subprocess
+import sys
+
+import huggingface_hub
+import numpy as np
+import pytest
+
+from neuroworld.errors import InputError
+from neuroworld.plan.check import check_changes, check_project
+from tests.datasets import mocks
+from tests.datasets.pipeline import faults_of, project_of, summary_of
+
+
+@pytest.fixture
+def study(tmp_path):
+    return mocks.arrays(tmp_path / "data", stimuli=10)
+
+
+def test_the_summary_counts_what_is_there(study, tmp_path):
+    summary = summary_of(tmp_path, study)
+    assert "subjects: 2 (01, 02)" in summary
+    assert "fMRI: 20.0 min in 20 runs" in summary
+    assert "train 14.0 min (groups: 7), val 2.0 min (groups: 1), test 4.0 min" in summary
+    assert "GPU time (estimate): none for features" in summary
+
+
+def test_a_horizon_longer_than_any_test_run_is_refused(study, tmp_path):
+    assert "test 4.0 min" in summary_of(tmp_path, study, horizons=[39])
+    assert "too few for a horizon of 40" in faults_of(tmp_path, study, horizons=[20, 40])
+
+
+def test_the_check_is_skipped_only_while_nothing_changes(study, tmp_path):
+    assert "subjects: 2" in check_changes(project_of(tmp_path, study), ())
+    assert check_changes(project_of(tmp_path, study), ()) == ""
+    np.save(study["root"] / "bold/01_0.npy", np.ones((400, 5)))
+    for _ in range(2):
+        with pytest.raises(InputError, match="Check the pairing"):
+            check_changes(project_of(tmp_path, study), ())
+
+
+def test_a_gated_model_is_named_early_and_only_when_it_is_needed(study, tmp_path, monkeypatch):
+    def refuse(url):
+        raise ConnectionError("gated")
+
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", refuse)
+    stimuli = study["root"] / "stimuli.tsv"
+    mocks.tsv(study["root"] / "words.tsv", {"word": ["hi"], "onset": [1], "duration": [1]})
+    header, first, *rows = stimuli.read_text().splitlines()
+    stimuli.write_text("\n".join([f"{header}\ttranscript", f"{first}\twords.tsv", *rows]))
+    features = {"text": {"checkpoint": "some-lab/gated-llama"}}
+    project = project_of(tmp_path, study, features=features)
+    assert "modalities: video, text" in check_changes(project, models=())
+    for check in (check_project, check_changes):
+        with pytest.raises(InputError, match=r"hf auth login.*local folder.*leave 'text' out"):
+            check(project, ["text"])
+    (study["root"] / "bold/01_0.npy").unlink()
+    message = faults_of(tmp_path, study, features=features, targets=["check"])
+    assert "01_0.npy" in message and "gated-llama" in message
+
+
+def test_reading_the_tables_loads_no_image_or_model_library(study, tmp_path):
+    script = (
+        "import sys; from neuroworld.plan import check, config, data\n"
+        f"values = {{'datasets': {{'a': {{'layout': 'table', 'root': {str(study['root'])!r}}}}}}}\n"
+        "check.open_or_list_faults(config.parse_config(values, ''), [])\n"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "neuroworld.datasets.table" in loaded
+    assert not {"torch", "transformers", "nibabel", "nilearn", "scipy", "av", "bids"} & set(loaded)
