@@ -7,8 +7,10 @@ from typing import Any
 
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.fmri.stamps import stamps
+from neuroworld.plan.fingerprint import fingerprint
 from neuroworld.plan.project import Project, Study
 from neuroworld.plan.recipe import Recipe
+from neuroworld.stimuli.cache import FeatureCache
 from neuroworld.stimuli.settings import BACKBONES
 
 BATCH_STIMULI = 16
@@ -49,6 +51,11 @@ def downloads(project: Project) -> list[str]:
 
 def cache_folder(project: Project) -> Path:
     return (project.config.features.cache or project.config.results / "feature_cache").expanduser()
+
+
+def feature_cache(folder: Path, modality: str) -> FeatureCache:
+    """The cache as the workflow's own jobs see it, for `extract_one`."""
+    return FeatureCache(folder, fingerprint(["stages.extract", f"stimuli.{modality}"]))
 
 
 def weights(project: Project, backbone: str) -> Recipe:
@@ -95,11 +102,6 @@ def transcripts(project: Project, dataset: str, modality: str, batch: str) -> li
     members = _members(project, study, modality, int(batch)) if modality == "text" else []
     waits = any(_unheard(project, stimulus) for stimulus in members)
     return [f"{study.folder}/transcripts/batch-{batch}.json"] if waits else []
-
-
-def prepared(project: Project, dataset: str, **_: str) -> list[str]:
-    study = project.studies[dataset]
-    return [f"{study.folder}/source/prepared.json"] if study.tables.generated else []
 
 
 def _rows(study: Study, stimuli: list[Stimulus], fields: set[str]) -> dict[str, Any]:

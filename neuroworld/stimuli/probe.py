@@ -13,6 +13,7 @@ from neuroworld.artefacts.rows import Stimulus
 from neuroworld.errors import InputError
 
 SHORTFALL_S = 0.5  # how far the packets may stop before the end that the header declares
+UNKNOWN_RIFF_SIZE = 0x7FFF_0000  # recorders that cannot go back to the header write at least this
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,20 @@ def probe(path: Path) -> MediaInfo:
             ),
             default=start_s,
         )
-        if end_s <= start_s or end_s < declared_s - SHORTFALL_S:
+        cut_wav = container.format.name == "wav" and _shorter_than_riff_size(path)
+        if cut_wav or end_s <= start_s or end_s < declared_s - SHORTFALL_S:
             raise InputError(
-                f"{path} is truncated: it stops before the {declared_s:.1f} s that its header "
-                "declares. Copy it again."
+                f"{path} is truncated: it stops before the end that its header declares. "
+                "Copy it again."
             )
         return MediaInfo(end_s - start_s, picture is not None, len(tracks))
+
+
+def _shorter_than_riff_size(path: Path) -> bool:
+    """FFmpeg takes a WAV file's length from its size, which hides a truncation."""
+    with path.open("rb") as file:
+        declared = int.from_bytes(file.read(8)[4:], "little")
+    return path.stat().st_size < declared < UNKNOWN_RIFF_SIZE
 
 
 def clip_lengths_s(paths: tuple[Path, ...], clip_s: float | None) -> list[float]:

@@ -23,6 +23,7 @@ HEADERS = {
 }
 CLOCK = r"(?:(\d+):)?(\d{1,2}):(\d{2}(?:[.,]\d+)?)"
 CUE_TIMES = re.compile(rf"\s*{CLOCK}\s*-->\s*{CLOCK}(?:\s.*)?")
+CUE_END = re.compile(r"\n[ \t]*\n|\n\d+\n\Z")  # a blank line, or else the next cue's number
 NOT_SPEECH = re.compile(r"<[^>]*>|\{\\[^}]*\}|\[[^\]]*\]")  # tags, styles, [door slams]
 
 
@@ -106,9 +107,7 @@ def _subtitles(path: Path) -> Iterator[tuple[int, Word]]:
             )
         parts = [float(part.replace(",", ".")) for part in times.groups("0")]
         onset_s, end_s = np.reshape(parts, (2, 3)) @ [3600, 60, 1]
-        cue = re.split(r"\n[ \t]*\n", "\n".join(lines[start:following]) + "\n")[0].partition("\n")[
-            2
-        ]
+        cue = CUE_END.split("\n".join([*lines[start:following], ""]))[0].partition("\n")[2]
         spoken = html.unescape(NOT_SPEECH.sub("", cue)).split()
         text = " ".join(word.lstrip("-") for word in spoken if any(map(str.isalnum, word)))
         yield start + 1, Word(text, float(onset_s), float(end_s))

@@ -1,5 +1,6 @@
-"""From movies, transcripts and annotations to features, once per stimulus."""
+# From movies, transcripts and annotations to features, once per stimulus.
 
+from neuroworld.plan import data as plan_data
 from neuroworld.plan import features as plan_features
 
 WEIGHTS = RESULTS + "/backbones/{backbone}.json"
@@ -28,7 +29,7 @@ rule transcribe:
     input:
         recipe=recipe(plan_features.transcription),
         weights=WEIGHTS.replace("{backbone}", "transcribe"),
-        prepared=planned(plan_features.prepared),
+        prepared=planned(plan_data.prepared),
     output:
         manifest=DATASET + "/transcripts/batch-{batch}.json",
     log:
@@ -47,7 +48,7 @@ rule extract:
         recipe=recipe(plan_features.extraction),
         weights=WEIGHTS.replace("{backbone}", "{modality}"),
         transcripts=planned(plan_features.transcripts),
-        prepared=planned(plan_features.prepared),
+        prepared=planned(plan_data.prepared),
     output:
         manifest=FEATURES,
     log:
@@ -66,7 +67,7 @@ rule events:
     """Turn all the annotation tables of one modality into features."""
     input:
         recipe=recipe(plan_features.events),
-        prepared=planned(plan_features.prepared),
+        prepared=planned(plan_data.prepared),
     output:
         manifest=FEATURES,
     log:
