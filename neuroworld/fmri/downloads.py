@@ -32,7 +32,11 @@ def schaefer_volume(n_parcels: int, template: str) -> Path:
             atlas="Schaefer2018",
             desc=f"{n_parcels}Parcels7Networks",
             extension=".nii.gz",
-            raise_empty=True,
+        )
+    if not found:
+        raise InputError(
+            f"TemplateFlow has no Schaefer-{n_parcels} in {template}. Choose another size, or set "
+            "`parcellation.atlas` to your own copy in that template."
         )
     return Path(found)
 
@@ -83,7 +87,7 @@ def _from_cbig(remote_folder: str, space: str, name: str) -> Path:
 def _downloading(what: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # TemplateFlow raises bare exceptions
+    except Exception as error:  # the three clients share no narrower base
         raise InputError(
             f"Could not download {what} ({error}). Run the `fetch` target on a machine with "
             "internet access, or set `parcellation.atlas` to a local copy."
