@@ -1,4 +1,4 @@
-"""The spin test's false positives on independent smooth maps: `python -m benchmarks.check_spins`."""
+"""False positives of the spin test on smooth maps: `python -m benchmarks.check_spins`."""
 
 import argparse
 

@@ -84,7 +84,7 @@ def association_z(
     active = (sparse.csr_array(np.ones((1, studies), np.int32)) @ maps.active).toarray() * 1.0
     blocks = []
     for first in tqdm(range(0, weights.shape[1], TERM_BLOCK), desc="term maps", disable=None):
-        uses = weights[:, first : first + TERM_BLOCK].T >= min_weight
+        uses = (weights[:, first : first + TERM_BLOCK] >= min_weight).T
         using = uses.sum(axis=1, keepdims=True, dtype=float)
         both = (sparse.csr_array(uses, dtype=np.int32) @ maps.active).toarray().astype(float)
         spread = np.sqrt(active * (studies - active) * (using * (studies - using) / studies))

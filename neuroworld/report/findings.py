@@ -1,0 +1,95 @@
+"""The answer that the report opens with: the best model, its lead, and the movie's share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+BLIND = ("persistence", "ar")  # models that never see the stimulus
+
+
+@dataclass(frozen=True)
+class Findings:
+    headline: str
+    sentences: list[str]
+    models: pd.DataFrame  # as text, best first
+
+
+def find(tables: Mapping[str, pd.DataFrame], split: str, horizon: int) -> Findings:
+    """From one study's `intervals`, `differences` and `movie_share`, for test Pearson."""
+    asked = "split == @split and horizon == @horizon and metric == 'pearson'"
+    scores = tables["intervals"].query(asked).query("modalities == 'all'").set_index("model")
+    ranked = scores.query("condition == 'rollout'").sort_values("value", ascending=False)
+    mismatch = scores.query("condition == 'mismatch'").reindex(ranked.index)
+    differences = tables["differences"].query(asked).set_index(["model", "other"]).sort_index()
+    shares = tables["movie_share"].query(asked).drop_duplicates("model").set_index("model")
+    best = ranked.index[0]
+    score = f"Pearson {_estimate(ranked.loc[best])} over {horizon}-step rollouts"
+    if len(ranked) == 1:
+        headline, sentences = f"{best} is the only model", [f"It scores {score}."]
+    else:
+        lead = differences.loc[best, ranked.index[1]]
+        headline = f"{best} is best" if lead["low"] > 0 else f"{best} leads, but not surely"
+        sentences = [
+            f"It scores {score}, ahead of {ranked.index[1]} by {_estimate(lead)}: {_verdict(lead)}."
+        ]
+    seeing = [model for model in ranked.index if model not in BLIND]
+    if best in BLIND:
+        sentences.append(f"None of its score is due to the movie, which {best} never sees.")
+    elif best not in shares.index:
+        remedy = "add ar to `models`" if best == "arx" else "add it to `ablate`"
+        sentences.append(f"The movie's share of its score was not measured; {remedy}.")
+    if measured := [model for model in seeing if model in shares.index]:
+        sentences.append(_share(measured[0], shares.loc[measured[0]], ranked["value"][measured[0]]))
+    if seeing:
+        model = seeing[0]
+        shown = model in shares.index and shares["low"][model] > 0
+        sentences.append(_mismatch(model, ranked["value"][model], mismatch.loc[model], shown))
+        sentences.append(_against_autoregression(seeing, differences))
+    models = pd.DataFrame(
+        {
+            "Pearson": ranked.apply(_estimate, axis=1),
+            "Movie's share": shares.reindex(ranked.index).apply(_estimate, axis=1),
+            "Mismatch": mismatch.apply(_estimate, axis=1),
+        }
+    )
+    return Findings(headline, sentences, models.rename_axis("Model").reset_index())
+
+
+def _estimate(row: pd.Series) -> str:
+    if pd.isna(row["value"]):
+        return "–"
+    interval = "" if pd.isna(row["low"]) else f" [{row['low']:.3f},\u00a0{row['high']:.3f}]"
+    return f"{row['value']:.3f}{interval}".replace("-", "−")
+
+
+def _verdict(difference: pd.Series) -> str:
+    if pd.isna(difference["low"]):
+        return "there is too little test data for an interval"
+    includes = difference["low"] <= 0 <= difference["high"]
+    return f"the interval {'includes' if includes else 'excludes'} zero"
+
+
+def _share(model: str, share: pd.Series, score: float) -> str:
+    gain = f"gains {_estimate(share)} over the same model with no stimulus"
+    if not share["low"] > 0:
+        return f"There is no evidence that the movie helps: {model} {gain}, and {_verdict(share)}."
+    part = (
+        f", which is {share['value'] / score:.0%} of its score" if score >= share["value"] else ""
+    )
+    return f"The movie helps: {model} {gain}{part}."
+
+
+def _mismatch(model: str, aligned: float, mismatch: pd.Series, movie_helps: bool) -> str:
+    """A paired share outranks this unpaired comparison, which is the less sensitive."""
+    said = f"With another stimulus in place of the true one, {model} scores {_estimate(mismatch)}"
+    agree = mismatch["low"] <= aligned <= mismatch["high"] and not movie_helps
+    return f"{said}, so its aligned and mismatched scores agree." if agree else f"{said}."
+
+
+def _against_autoregression(seeing: list[str], differences: pd.DataFrame) -> str:
+    if (seeing[0], "ar") not in differences.index:
+        return "Autocorrelation alone can score well; add ar to `models` to see how well."
+    if ahead := [model for model in seeing if differences.loc[(model, "ar"), "low"] > 0]:
+        return f"Surely ahead of autoregression from the seed alone (ar): {', '.join(ahead)}."
+    return "No model that sees the movie is shown to beat autoregression from the seed alone (ar)."

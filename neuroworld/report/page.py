@@ -1,0 +1,86 @@
+"""The report: one offline page, in which every name from a user's files is escaped."""
+
+import base64
+import io
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+from PIL import Image
+
+from neuroworld.artefacts.tsv import read_tsv
+from neuroworld.report import quality, viewer
+from neuroworld.report.findings import find
+
+LIBRARIES = "neuroworld snakemake torch transformers nibabel nilearn nimare neuromaps matplotlib"
+IMAGE_PX = 1800
+CSS_PX_PER_INCH = 125  # so that type is the same size in every figure
+
+
+def render(settings: Mapping[str, Any], tables: list[Path], captions: list[Path]) -> str:
+    """`settings` is the recipe of `plan.report.page`."""
+    environment = Environment(
+        loader=PackageLoader("neuroworld.report", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"cell": _cell, "code": _code}
+    horizon = settings["config"]["horizons"][0]
+    studies = [_study(study, horizon) for study in settings["studies"]]
+    return environment.get_template("page.html").render(
+        {**settings, "studies": studies},
+        tables=[read_tsv(path) for path in tables],
+        captions={path.stem: path.read_text("utf-8").split("**")[1:] for path in captions},
+        mesh=viewer.mesh() if any(study["viewer"] for study in studies) else None,
+        versions={name: version(name) for name in LIBRARIES.split()},
+        config_text=yaml.safe_dump(settings["config"], sort_keys=False, allow_unicode=True),
+    )
+
+
+def _study(study: Mapping[str, Any], horizon: int) -> dict[str, Any]:
+    tables = {name: read_tsv(Path(path)) for name, path in study["tables"].items()}
+    figures = {name: read_tsv(Path(f"{stem}.tsv")) for name, stem in study["figures"].items()}
+    gain = figures.get("alignment_gain")
+    return {
+        **study,
+        "findings": {split: find(tables, split, horizon) for split in study["splits"]},
+        "not_past_only": [why for why in tables["scores"]["inputs"].unique() if why != "past-only"],
+        "resampled": tables["intervals"]["resampled"].dropna().unique().tolist(),
+        "pictures": {name: _picture(Path(f"{s}.png")) for name, s in study["figures"].items()},
+        "viewer": viewer.maps(figures) if "cortex" in figures else None,
+        "terms": gain[gain["kind"] == "term"].to_dict("records") if gain is not None else [],
+        "by_subject": quality.by_subject(tables["runs"]),
+        "ceilings": quality.ceilings(tables["ceilings"]),
+        "audit": quality.audit(tables["audit"]),
+    }
+
+
+def _picture(path: Path) -> dict[str, Any]:
+    with Image.open(path) as picture:
+        width_px = round(picture.width / picture.info["dpi"][0] * CSS_PX_PER_INCH)
+        picture.thumbnail((IMAGE_PX, 2 * IMAGE_PX))
+        picture.convert("RGB").save(buffer := io.BytesIO(), "WEBP", quality=88)
+    return {"webp": base64.b64encode(buffer.getvalue()).decode(), "width_px": width_px}
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() else f"{value:.3f}"
+    return str(value)
+
+
+def _code(text: str) -> Markup:
+    """Escape a sentence, and set what it has in backticks as code."""
+    parts = enumerate(text.split("`"))
+    return Markup().join(
+        Markup("<code>{}</code>").format(p) if i % 2 else escape(p) for i, p in parts
+    )

@@ -1,0 +1,177 @@
+import base64
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from PIL import Image
+
+from neuroworld.artefacts.tsv import read_tsv, write_tsv
+from neuroworld.interpretation.gains import multimodal_gain
+from neuroworld.interpretation.selection import Selection
+from neuroworld.plan.interpret import FIGURES
+from neuroworld.report import paint, style, views
+from neuroworld.simulation.literature import PLANTED_TERMS
+from neuroworld.simulation.truth import ABSENT, planted_parcels
+from tests.report import planted
+from tests.stimuli.movies import beep, counter_frames, counter_of, write_media
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_pictures():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(style.RC, "savefig.dpi", 40)
+        patch.setitem(style.RC, "savefig.bbox", "standard")
+        patch.setattr(views, "RENDER_PX", 150)
+        yield
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """Its first movie counts its frames, ten a second, and beeps at 2 s."""
+    project = planted.simulated_project(tmp_path_factory.mktemp("results"), decoding={"spins": 99})
+    planted.write_results(project)
+    planted.build_terms(project, "simulated")
+    (movie,) = next(iter(project.studies["demo"].tables.stimuli.values())).video
+    movie.parent.mkdir(parents=True)
+    write_media(movie, counter_frames(40), np.arange(40) / 10, [beep(2.0, 4.0)])
+    return project
+
+
+@pytest.fixture(scope="module")
+def tables(project):
+    return {figure: planted.build_table(project, figure) for figure in FIGURES}
+
+
+@pytest.fixture(scope="module")
+def page(project, tables):
+    for figure in tables:
+        planted.draw(project, figure)
+    return planted.build_page(project)
+
+
+def test_each_modality_wins_and_colours_its_planted_parcels(tables):
+    mosaic = tables["mosaic"]
+    winners = mosaic[mosaic["wins"]].set_index("id")["modality"]
+    colours = paint.paint_mosaic(mosaic).colours
+    for channel, modality in enumerate(["text", "audio", "video"]):
+        ids = planted_parcels()[modality]
+        assert set(winners[ids]) == {modality}
+        assert set(colours[ids].argmax(axis=1)) == {channel}
+    assert len(winners) == 998
+    assert (colours[[0, *ABSENT]] == paint.MISSING).all()
+
+
+def test_the_planted_terms_rank_first(tables):
+    gain = tables["alignment_gain"]
+    terms = gain[gain["kind"] == "term"]
+    assert set(terms["term"][:9]) == {term for own in PLANTED_TERMS.values() for term in own}
+    recorded = terms.iloc[0][["spun", "method", "tail", "spin_seed", "spins", "literature"]]
+    assert list(recorded) == ["gain", "alexander_bloch", "upper", 0, 99, "simulated"]
+    tops = gain[gain["kind"] == "profile"].groupby("id")["term"].first()
+    for modality, ids in planted_parcels().items():
+        assert tops[tops.index.isin(ids)].item() in PLANTED_TERMS[modality]
+
+
+def test_a_supplied_table_ranks_its_planted_match_first(tmp_path):
+    maps = pd.DataFrame(np.random.default_rng(0).random((5, 1000)), columns=planted.IDS)
+    maps.loc[3] = np.isin(planted.IDS, np.concatenate(list(planted_parcels().values()))) * 1.0
+    write_tsv(tmp_path / "mine.tsv", maps.iloc[:, ::-1].assign(term=[*"abcde"]))
+    decoding = {"table": tmp_path / "mine.tsv", "spins": 200}
+    project = planted.simulated_project(tmp_path, decoding=decoding)
+    planted.write_results(project)
+    planted.build_terms(project, "supplied")
+    terms = planted.build_table(project, "alignment_gain").query("kind == 'term'")
+    assert terms["term"].iloc[0] == "d"
+    assert list(terms["passed"]) == [True, False, False, False, False]
+
+
+def test_equal_models_show_no_multimodal_loss():
+    """Taking the best of three on `test` would give -0.017."""
+    index = pd.MultiIndex.from_product(
+        [["all", *"abc"], ["val", "test"], planted.IDS], names=["modalities", "side", "id"]
+    )
+    scores = pd.Series(
+        np.random.default_rng(0).normal(0.2, 0.02, len(index)), index, name="pearson"
+    )
+    parcels = pd.DataFrame({"id": planted.IDS, "name": "", "network": "all"})
+    settings = dict.fromkeys(["split", "horizon", "model", "literature"]) | {"modalities": "abc"}
+    gain = multimodal_gain(
+        Selection({"by_parcel": scores.reset_index(), "parcels": parcels}, settings)
+    )
+    assert abs(gain.query("kind == 'network'")["value"].item()) < 0.003
+
+
+def test_the_strip_puts_frames_and_sound_at_their_times(tables):
+    strip = tables["strip"]
+    frames = strip[strip["kind"] == "frame"]
+    pictures = [np.array(Image.open(io.BytesIO(base64.b64decode(j)))) for j in frames["jpeg"]]
+    assert list(map(counter_of, pictures)) == [int(10 * time_s) for time_s in frames["film_s"]]
+    loud = strip[(strip["kind"] == "sound") & (strip["value"] > 0.1)]
+    assert list(loud["film_s"]) == pytest.approx([2.025, 2.075])
+
+
+def test_a_parcel_is_drawn_where_it_lies():
+    """Left visual cortex is at the back of the left views, and in neither right one."""
+    left_visual = pd.Series(np.isin(planted.IDS, planted_parcels()["video"]) & (planted.IDS <= 500))
+    painted = paint.paint_differences(left_visual * 0.2)
+    assert painted.scale.get_clim() == (-0.2, 0.2)
+    views.draw_views(figure := Figure(), painted)
+    places = {}
+    for axes in figure.axes[:4]:
+        pixels = axes.images[0].get_array().astype(int)
+        columns = np.nonzero(pixels[..., 0] > pixels[..., 1] + 40)[1]
+        places[axes.get_title()] = round(columns.mean() / pixels.shape[1]) if len(columns) else None
+    assert places == {
+        "Left lateral": 1,
+        "Left medial": 0,
+        "Right lateral": None,
+        "Right medial": None,
+    }
+
+
+def test_figures_and_their_tables_say_simulated_and_not_past_only(project, tables):
+    for table in tables.values():
+        assert set(table["data"]) == {"simulated"}
+        assert set(table["inputs"]) == {"whole-run cleaning"}
+    planted.draw(project, "lag", ["svg"])
+    svg = (project.studies["demo"].folder / "figures/lag.svg").read_text()
+    assert "Simulated data. Not past-only: whole-run cleaning." in svg
+    assert "video, peak at 5 s" in svg
+
+
+def test_the_page_is_offline_labelled_and_escaped(page):
+    assert len(re.findall('<img src="data:', page)) == len(FIGURES)
+    assert not re.search(r'(src|href)="(?!data:|#)|url\(|@import', page)
+    assert page.index("neuroworld is best") < page.index("Simulated data.") < page.index("Table 1")
+    assert "Not past-only:</b> whole-run cleaning" in page
+    assert "<script>alert" not in page
+    assert "&lt;script&gt;alert" in page
+    assert "&lt;b&gt;data set" in page
+    assert "<td>10.0%</td>" in page  # censoring, weighted by volumes
+
+
+def test_the_rotatable_cortex_holds_the_figures_values(project, page):
+    study = json.loads(re.search('<script type="application/json">(.*?)</script>', page)[1])
+    pearson = read_tsv(Path(project.studies["demo"].folder, "figures/cortex.tsv"))["pearson"]
+    assert study["layers"][0]["values"][903] == f"{pearson[903]:.3f}"
+    assert {layer["values"][532] for layer in study["layers"]} == {"no data"}
+    assert len(study["layers"]) == 5
+
+
+def test_a_page_gives_the_reason_for_what_it_leaves_out(tmp_path):
+    dataset = {"parcellation": {"atlas": "schaefer500"}}
+    project = planted.simulated_project(tmp_path, dataset, ablate=[])
+    planted.write_results(project)
+    for figure in FIGURES:
+        stem = project.studies["demo"].folder / "figures" / figure
+        write_tsv(stem.with_suffix(".tsv"), pd.DataFrame({"value": [0]}))
+        Image.new("RGB", (4, 4)).save(stem.with_suffix(".png"), dpi=(4, 4))
+    page = planted.build_page(project)
+    assert "<code>mosaic</code>: the parcels have no surface" in page
+    assert "<code>modalities</code>: neuroworld was not retrained" in page
+    assert "<canvas" not in page

@@ -1,0 +1,51 @@
+"""The figures, a rule each, and the report."""
+
+from neuroworld.plan import interpret as plan_interpret
+from neuroworld.plan import report as plan_report
+
+CAPTIONS = {name: f"{workflow.basedir}/report/{name}.rst" for name in plan_interpret.FIGURES}
+
+
+report: "../report/workflow.rst"
+
+
+for name, caption in CAPTIONS.items():
+
+    rule:
+        """Draw one figure from its table."""
+        name:
+            f"draw_{name}"
+        input:
+            recipe=recipe(plan_report.drawing),
+            table=FIGURE + ".tsv",
+        output:
+            png=report(FIGURE + ".png", caption, category="{dataset}", labels={"figure": name}),
+            svg=FIGURE + ".svg",
+        wildcard_constraints:
+            figure=name,
+        log:
+            LOGS + "/{dataset}/draw/{figure}.log",
+        conda:
+            ENVIRONMENT
+        params:
+            job=job,
+        shell:
+            "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+
+
+rule report:
+    """Write the findings, tables, figures and methods as one offline page."""
+    input:
+        unpack(planned(plan_report.page_inputs)),
+        recipe=recipe(plan_report.page),
+        captions=list(CAPTIONS.values()),
+    output:
+        page=RESULTS + "/report.html",
+    log:
+        LOGS + "/report.log",
+    conda:
+        ENVIRONMENT
+    params:
+        job=job,
+    shell:
+        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
