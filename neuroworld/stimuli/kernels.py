@@ -21,6 +21,7 @@ class Linear:
         self.weight = torch.ops.mkldnn._reorder_linear_weight(weight) if self.packed else weight
 
     def __call__(self, x: Tensor) -> Tensor:
+        x = x.to(self.weight.dtype)
         if not self.packed:
             return ACTIVATIONS[self.activation](F.linear(x, self.weight, self.bias))
         exact = "none" if self.activation == "gelu" else ""
@@ -29,14 +30,10 @@ class Linear:
         )
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Attention of (batch, heads, tokens, size) to (batch, tokens, heads × size).
-
-    The query is already scaled; `bias` is (batch, heads, tokens, tokens).
-    """
+def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """From (batch, heads, tokens, size), the query already scaled, to (batch, tokens, width)."""
     if not (query.is_cpu and query.dtype == torch.bfloat16):
-        bias = None if bias is None else bias.contiguous()
-        mixed = F.scaled_dot_product_attention(query, key, value, bias, scale=1.0)
+        mixed = F.scaled_dot_product_attention(query, key, value, scale=1.0)
         return mixed.transpose(1, 2).flatten(2)
     # The CPU's fused attention gains nothing from bfloat16, but plain products do.
     shape, tokens = query.shape, query.shape[2]
@@ -48,8 +45,5 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None
         heads = slice(head, head + step)
         for row in range(0, tokens, QUERY_CHUNK):
             chunk = heads, slice(row, row + QUERY_CHUNK)
-            scores = query[chunk] @ key[heads]
-            if bias is not None:
-                scores += bias.flatten(0, 1)[chunk]
-            mixed[chunk] = scores.softmax(-1) @ value[heads]
+            mixed[chunk] = (query[chunk] @ key[heads]).softmax(-1) @ value[heads]
     return mixed.view(shape).transpose(1, 2).flatten(2)

@@ -30,7 +30,7 @@ class VJepa:
     def states(self, pixels: Tensor) -> Iterator[Tensor]:
         """Normalised (batch, frames, 3, height, width) to states of (batch, tokens, width)."""
         (t, h, w), (dt, dh, dw) = self.grid, self.patch
-        patches = pixels.to(self.cos.dtype).reshape(-1, t, dt, 3, h, dh, w, dw)
+        patches = pixels.reshape(-1, t, dt, 3, h, dh, w, dw)
         x = self.embed(patches.permute(0, 1, 4, 6, 3, 2, 5, 7).flatten(4).flatten(1, 3))
         yield x
         for block in self.blocks:

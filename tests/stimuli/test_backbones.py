@@ -121,7 +121,7 @@ def test_batch_size_and_precision_change_only_rounding(tiny, movie, modality):
 def test_chunked_attention_equals_the_fused_kernel(monkeypatch):
     monkeypatch.setattr("neuroworld.stimuli.kernels.QUERY_CHUNK", 5)
     monkeypatch.setattr("neuroworld.stimuli.kernels.CHUNK_SCORES", 240)
-    inputs = torch.randn(4, 2, 3, 12, 12, generator=torch.Generator().manual_seed(0)).bfloat16()
+    inputs = torch.randn(3, 2, 3, 12, 12, generator=torch.Generator().manual_seed(0)).bfloat16()
     torch.testing.assert_close(attend(*inputs).float(), attend(*inputs.float()), atol=0.08, rtol=0)
 
 
