@@ -1,13 +1,24 @@
 """One side of a split held on the device, and the windows that are cut from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from neuroworld.artefacts.samples import PADDING, Samples
-from neuroworld.training.query import Query
+from neuroworld.training.query import AVERAGE, Query
+
+
+# Enough held-out windows to rank epochs and penalties; more would only cost time.
+VALIDATION_WINDOWS, VALIDATION_BATCH = 1000, 256
+
+
+class Batch(NamedTuple):
+    subject: int  # AVERAGE when the windows come from several
+    starts: Tensor  # (B,) rows of the corpus
 
 
 @dataclass(frozen=True)
@@ -41,7 +52,7 @@ class Corpus:
 
         segments = samples.segments
         lengths = [segment.volumes for segment in segments]
-        self.shape, self.device = samples.shape, torch.device(device)
+        self.shape, self.segments, self.device = samples.shape, segments, torch.device(device)
         self.bold = torch.from_numpy(samples.bold).to(device)
         self.valid = torch.from_numpy(samples.valid).to(device)
         self.observed = torch.from_numpy(samples.observed).to(device)
@@ -69,6 +80,28 @@ class Corpus:
         chosen = self.rows[usable & (rank % stride == 0)]
         return chosen if len(chosen) else self.rows[usable][:1]
 
+    def batches(
+        self, starts: Tensor, size: int, personal: bool, generator: torch.Generator | None = None
+    ) -> list[Batch]:
+        """Batches of one subject each when `personal`; shuffled when there is a generator."""
+        if generator is not None:
+            starts = starts[torch.randperm(len(starts), generator=generator).to(self.device)]
+        owners = self.subject[starts] if personal else torch.full_like(starts, AVERAGE)
+        batches = [
+            Batch(subject, part)
+            for subject in owners.unique().tolist()
+            for part in starts[owners == subject].split(size)
+        ]
+        if generator is None:
+            return batches
+        return [batches[i] for i in torch.randperm(len(batches), generator=generator)]
+
+    def validation_batches(self, stride: int, personal: bool) -> list[Batch]:
+        """A fixed, even sample of windows: denser than `stride` only when the side is short."""
+        wanted = len(self.rows) // VALIDATION_WINDOWS
+        densest = min(stride, 1 + len(self.rows) * 4 // VALIDATION_WINDOWS)
+        return self.batches(self.starts(max(wanted, densest)), VALIDATION_BATCH, personal)
+
     def volumes(self, starts: Tensor, length: int) -> tuple[Tensor, Tensor]:
         """The (B, length) rows that follow `starts`, and which of them are valid and in the run."""
         rows = starts[:, None] + torch.arange(length, device=self.device)
@@ -83,10 +116,23 @@ class Corpus:
         inside &= starts[:, None] + offsets < self.end_row[starts, None]
         return torch.where(inside, rows, PADDING)
 
-    def windows(self, starts: Tensor, length: int, history_tr: int) -> Windows:
+    def windows(self, batch: Batch, length: int, history_tr: int) -> Windows:
+        subject, starts = batch
         rows, valid = self.volumes(starts, length)
         bold = self.bold[rows].masked_fill_(~valid[..., None], 0)
         bins = self.bins(starts, torch.arange(-history_tr, length - 1, device=self.device))
-        stimulus, subject = self.stimulus[bins].float(), self.subject[starts]
+        stimulus = self.stimulus[bins].float()
         query = Query(bold[:, :1], stimulus, self.shown[bins], subject, history_tr)
         return Windows(bold, valid, self.observed[self.segment[starts]], query)
+
+    def whole(self, index: int, history_tr: int) -> Windows:
+        """One segment as a single window."""
+        segment = self.segments[index]
+        batch = Batch(segment.subject, self.rows[segment.row : segment.row + 1])
+        return self.windows(batch, segment.volumes, history_tr)
+
+
+def mean_loss(batches: list[Batch], loss: Callable[[Batch], Tensor]) -> float:
+    """The mean of a loss over batches of unequal size."""
+    total = sum(loss(batch) * len(batch.starts) for batch in batches)
+    return float(total) / sum(len(batch.starts) for batch in batches)

@@ -1,7 +1,7 @@
 """The one training loop: AdamW, warm-up and cosine decay, and the epoch best on `val`."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from neuroworld.errors import InputError
+from neuroworld.training.corpus import Batch
 from neuroworld.training.session import Session, State
 from neuroworld.training.settings import Schedule
 
@@ -21,11 +22,10 @@ class Task:
     """What to train, and on what."""
 
     stage: str  # names it in the log and in checkpoints
-    module: nn.Module
-    examples: Callable[[torch.Generator], Tensor]  # an epoch's examples, as indices
-    loss: Callable[[Tensor], Tensor]  # of a batch of those indices
+    module: nn.Module  # those of its parameters that require a gradient are trained
+    batches: Callable[[torch.Generator], Sequence[Batch]]  # one epoch's, in order
+    loss: Callable[[Batch], Tensor]
     validate: Callable[[], dict[str, float]]  # `val_loss`, and anything else worth logging
-    groups: Iterable[dict[str, Any]] | None = None  # optimiser groups; by default all parameters
 
 
 @dataclass
@@ -42,32 +42,31 @@ def rate_factor(step: int, steps: int, warmup_steps: int) -> float:
     """The share of the peak learning rate at a step (paper, section 4.1.5)."""
     if step < warmup_steps:
         return (step + 1) / warmup_steps
-    return (1 + math.cos(math.pi * min(1, (step - warmup_steps) / max(1, steps - warmup_steps)))) / 2
+    return (
+        1 + math.cos(math.pi * min(1, (step - warmup_steps) / max(1, steps - warmup_steps)))
+    ) / 2
 
 
-def train(task: Task, schedule: Schedule, session: Session) -> None:
+def train_module(task: Task, schedule: Schedule, session: Session) -> None:
     """Leave the module with its best weights, in evaluation mode, and add its epochs to the log.
 
     Every random draw follows from the seed and the step, so a resumed run ends exactly where an
     uninterrupted one would.
     """
     module = task.module
-    parameters = [p for p in module.parameters() if p.requires_grad]
+    weights = {name: p for name, p in module.named_parameters() if p.requires_grad}
+    parameters = list(weights.values())
     device = parameters[0].device
     optimiser = torch.optim.AdamW(
-        task.groups or parameters,
+        parameters,
         lr=schedule.learning_rate,
         weight_decay=schedule.weight_decay,
         fused=True,
     )
-    peaks = [group["lr"] for group in optimiser.param_groups]
-    progress, best = Progress(), _copy(module)
+    progress, best = Progress(), _copy(weights)
 
-    def batches(epoch: int) -> tuple[Tensor, ...]:
-        generator = torch.Generator().manual_seed(_mix(session.seed, epoch))
-        examples = task.examples(generator)
-        order = torch.randperm(len(examples), generator=generator).to(examples.device)
-        return examples[order].split(schedule.batch_size)
+    def batches(epoch: int) -> Sequence[Batch]:
+        return task.batches(torch.Generator().manual_seed(_mix(session.seed, epoch)))
 
     def evaluate(train_loss: float | None) -> None:
         module.eval()
@@ -82,18 +81,18 @@ def train(task: Task, schedule: Schedule, session: Session) -> None:
             )
         if losses[1] < progress.rows[progress.best_epoch]["val_loss"]:
             progress.best_epoch = progress.epoch
-            best.update(_copy(module))
+            best.update(_copy(weights))
 
     def state() -> State:
         moments = optimiser.state_dict()["state"]
         tensors = {f"adam/{i}/{k}": v for i, own in moments.items() for k, v in own.items()}
-        tensors |= {f"now/{k}": v for k, v in module.state_dict().items()}
+        tensors |= {f"now/{k}": v for k, v in weights.items()}
         tensors |= {f"best/{k}": v for k, v in best.items()}
         return tensors, asdict(progress) | {"loss_sum": float(loss_sum)}
 
     if saved := session.restore(task.stage):
         progress = Progress(**saved[1])
-        module.load_state_dict(_under("now", saved[0]))
+        module.load_state_dict(_under("now", saved[0]), strict=False)
         best.update(_under("best", saved[0]))
         moments = {i: m for i in range(len(parameters)) if (m := _under(f"adam/{i}", saved[0]))}
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
@@ -110,8 +109,7 @@ def train(task: Task, schedule: Schedule, session: Session) -> None:
             for batch in batches(progress.epoch)[progress.batch :]:
                 _seed(device, _mix(session.seed, progress.step))
                 factor = rate_factor(progress.step, steps, schedule.warmup_steps)
-                for group, peak in zip(optimiser.param_groups, peaks, strict=True):
-                    group["lr"] = peak * factor
+                optimiser.param_groups[0]["lr"] = schedule.learning_rate * factor
                 with torch.autocast(device.type, torch.bfloat16, enabled=session.autocast):
                     loss = task.loss(batch)
                 optimiser.zero_grad()
@@ -126,13 +124,13 @@ def train(task: Task, schedule: Schedule, session: Session) -> None:
             evaluate(float(loss_sum) / progress.batch)
             progress.batch = 0
             loss_sum.zero_()
-    module.load_state_dict(best)
+    module.load_state_dict(best, strict=False)
     module.eval()
     session.log += [row | {"kept": row["epoch"] == progress.best_epoch} for row in progress.rows]
 
 
-def _copy(module: nn.Module) -> dict[str, Tensor]:
-    return {name: tensor.clone() for name, tensor in module.state_dict().items()}
+def _copy(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.detach().clone() for name, tensor in weights.items()}
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

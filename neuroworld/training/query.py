@@ -17,7 +17,7 @@ class Query:
     prefix: Tensor  # (B, H0, parcels)
     stimulus: Tensor  # (B, history_tr + H0 + H - 1, features)
     shown: Tensor  # (B, history_tr + H0 + H - 1) bool; False for padding, the paper's q
-    subject: Tensor  # (B,)
+    subject: int  # the same for the whole batch, or AVERAGE
     history_tr: int
 
     @property

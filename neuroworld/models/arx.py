@@ -1,0 +1,50 @@
+"""A stimulus ridge shared by all subjects, plus `ar` on what it leaves of the seed volume."""
+
+import torch
+from torch import Tensor
+
+from neuroworld.artefacts.samples import Shape
+from neuroworld.models import ar
+from neuroworld.models.settings import Fixed
+from neuroworld.training.corpus import Corpus
+from neuroworld.training.filters import filtered, fit_filter, leading_axes
+from neuroworld.training.query import Query
+from neuroworld.training.session import Session
+
+SPAN_S, LAG_GROUPS = 12.0, 6  # at a short TR, neighbouring lags share a weight
+MAX_INPUTS = 512
+
+
+class Model(ar.Model):
+    basis: Tensor
+    inputs: Tensor
+    weights: Tensor
+
+    def __init__(self, shape: Shape, settings: Fixed) -> None:
+        super().__init__(shape, settings)
+        self.history_tr = max(2, round(SPAN_S / shape.tr_s))
+        groups, inputs = min(LAG_GROUPS, self.history_tr), min(shape.features, MAX_INPUTS)
+        basis = torch.eye(groups)[torch.arange(self.history_tr) * groups // self.history_tr]
+        self.register_buffer("basis", basis / basis.norm(dim=0), persistent=False)
+        self.register_buffer("inputs", torch.zeros(shape.features, inputs))
+        self.register_buffer("weights", torch.zeros(groups * inputs, shape.parcels))
+
+    def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
+        self.inputs.copy_(leading_axes(train, self.inputs.shape[1]))
+        self.weights.copy_(fit_filter(self._design, self.history_tr, train, val))
+        self.fit_maps(train, self._residuals(train), val, self._residuals(val))
+
+    def forecast(self, query: Query) -> Tensor:
+        evoked = self._design(query)[:, query.prefix.shape[1] - 1 :] @ self.weights
+        return evoked[:, 1:] + self.extrapolate(query.prefix[:, -1] - evoked[:, 0], query)
+
+    def _design(self, query: Query) -> Tensor:
+        return filtered(query.stimulus @ self.inputs, self.basis, query.positions + 1)
+
+    def _residuals(self, corpus: Corpus) -> Tensor:
+        residuals = torch.empty_like(corpus.bold)
+        for index, segment in enumerate(corpus.segments):
+            run = corpus.whole(index, self.history_tr)
+            rest = run.bold - self._design(run.query) @ self.weights
+            residuals[segment.rows] = (rest * run.valid[..., None] * run.observed[:, None])[0]
+        return residuals

@@ -1,0 +1,67 @@
+"""The one interface of every forecaster."""
+
+from abc import ABC, abstractmethod
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.store import Header
+from neuroworld.artefacts.weights import Weights, read_weights, write_weights
+from neuroworld.models.settings import Fixed
+from neuroworld.settings import Settings
+from neuroworld.training.corpus import Corpus
+from neuroworld.training.query import Query
+from neuroworld.training.session import Session
+
+
+class Forecaster(nn.Module, ABC):
+    """A model is the class `Model` of the module that bears its name."""
+
+    settings_class: ClassVar[type[Settings]] = Fixed
+    context_tr = 1  # the most observed volumes that it makes use of
+    history_tr = 0  # the bins that it needs from before the first of them
+
+    def __init__(self, shape: Shape, settings: Any) -> None:
+        super().__init__()
+        self.shape, self.settings = shape, settings
+        self.log: list[dict[str, Any]] = []
+
+    @property
+    def name(self) -> str:
+        return type(self).__module__.rpartition(".")[2].replace("_", "-")
+
+    @abstractmethod
+    def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
+        """Learn from `train`; `val` is for choices only."""
+
+    @abstractmethod
+    def forecast(self, query: Query) -> Tensor:
+        """(B, H, parcels). Step h may depend only on the prefix and on bins before its volume."""
+
+    def save(self, path: Path, provenance: Header) -> None:
+        arrays = {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}
+        settings = self.settings.model_dump(mode="json")
+        write_weights(path, Weights(self.name, settings, self.shape, arrays, self.log), provenance)
+
+
+def build(name: str, shape: Shape, settings: dict[str, Any], seed: int = 0) -> Forecaster:
+    """An unfitted model."""
+    model_class = import_module(f"neuroworld.models.{name.replace('-', '_')}").Model
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        model: Forecaster = model_class(shape, model_class.settings_class(**settings))
+    return model.eval()
+
+
+def load(path: Path, device: torch.device | str = "cpu") -> Forecaster:
+    """What `Forecaster.save` wrote, ready to forecast."""
+    weights = read_weights(path)
+    model = build(weights.model, weights.shape, weights.settings)
+    tensors = {name: torch.from_numpy(array) for name, array in weights.arrays.items()}
+    model.load_state_dict(tensors, assign=True)
+    model.log = weights.log
+    return model.to(device).requires_grad_(False)

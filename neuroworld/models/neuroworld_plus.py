@@ -1,0 +1,7 @@
+"""NeuroWorld with the additions that helped on `val`. Each is a setting: see `settings.PLUS`."""
+
+from neuroworld.models import neuroworld
+
+
+class Model(neuroworld.Model):
+    pass

@@ -1,0 +1,16 @@
+"""The simplest control: repeat the seed volume."""
+
+from torch import Tensor
+
+from neuroworld.models.base import Forecaster
+from neuroworld.training.corpus import Corpus
+from neuroworld.training.query import Query
+from neuroworld.training.session import Session
+
+
+class Model(Forecaster):
+    def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
+        """There is nothing to learn."""
+
+    def forecast(self, query: Query) -> Tensor:
+        return query.prefix[:, -1:].expand(-1, query.horizon, -1)

@@ -1,0 +1,67 @@
+"""TRIBE's stimulus encoder with a causal mask. It never reads fMRI."""
+
+import torch
+from torch import Tensor, nn
+
+from neuroworld.artefacts.samples import Shape
+from neuroworld.models.base import Forecaster
+from neuroworld.models.settings import Encoding
+from neuroworld.training.corpus import Batch, Corpus, mean_loss
+from neuroworld.training.layers import SubjectHead, width_for
+from neuroworld.training.loop import Task, train_module
+from neuroworld.training.query import Query
+from neuroworld.training.session import Session
+from neuroworld.training.transformer import CausalTransformer
+
+
+class Model(Forecaster):
+    settings_class = Encoding
+
+    def __init__(self, shape: Shape, settings: Encoding) -> None:
+        super().__init__(shape, settings)
+        self.window_tr = max(2, round(settings.context_s / shape.tr_s))
+        self.history_tr = shape.lag_tr + self.window_tr
+        self.width = width_for(settings.transformer, shape)
+        share = self.width // max(1, len(shape.modalities))
+        self.streams = nn.ModuleList(
+            self.stream(groups, width, share) for groups, width in shape.modalities.values()
+        )
+        self.trunk = CausalTransformer(
+            self.width, settings.transformer, self.window_tr, conditioned=False
+        )
+        self.head = SubjectHead(shape, self.width)
+
+    def stream(self, groups: int, width: int, share: int) -> nn.Module:
+        """What maps one modality's joined layer groups to its `share` of the trunk's width."""
+        return nn.Linear(groups * width, share)
+
+    def forecast(self, query: Query) -> Tensor:
+        bins = query.stimulus[:, : query.stimulus.shape[1] - self.shape.lag_tr]
+        columns = self.shape.columns.values()
+        parts = [stream(bins[..., own]) for stream, own in zip(self.streams, columns, strict=True)]
+        if self.training and parts:
+            # Drawn once per batch; one modality always survives.
+            draws = torch.rand(len(parts), device=bins.device)
+            kept = (draws > self.settings.modality_dropout) | (draws == draws.max())
+            parts = [part * keep for part, keep in zip(parts, kept, strict=True)]
+        tokens = torch.cat([bins[..., :0], *parts], -1)
+        hidden = self.trunk(nn.functional.pad(tokens, (0, self.width - tokens.shape[-1])))
+        return self.head(hidden[:, -query.horizon :], query.subject)
+
+    def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
+        schedule, judged = self.settings.schedule, val.validation_batches(self.window_tr, True)
+
+        def error(corpus: Corpus, batch: Batch) -> Tensor:
+            windows = corpus.windows(batch, self.window_tr + 1, self.history_tr)
+            return windows.error(self.forecast(windows.query))
+
+        task = Task(
+            self.name,
+            self,
+            lambda rng: train.batches(
+                train.starts(self.window_tr, rng), schedule.batch_size, True, rng
+            ),
+            lambda batch: error(train, batch),
+            lambda: {"val_loss": mean_loss(judged, lambda batch: error(val, batch))},
+        )
+        train_module(task, schedule, session)

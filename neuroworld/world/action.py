@@ -1,0 +1,102 @@
+"""The action encoder A (Eq. 2), over any set of modalities."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from neuroworld.artefacts.samples import Shape
+from neuroworld.training.corpus import Corpus
+from neuroworld.training.filters import bumps, filtered, leading_axes
+from neuroworld.training.layers import PerSubject, zeroed
+from neuroworld.training.query import Query
+from neuroworld.world.settings import Dynamics
+
+MAX_INPUTS = 512
+MAX_ADAPTED = 96  # of a wider stimulus, only the leading principal axes are expanded
+PEAKS_S = (2.0, 4.0, 6.0, 9.0, 14.0, 22.0, 34.0)
+
+
+class Actions(NamedTuple):
+    """The actions of T positions."""
+
+    token: Tensor  # (B, T, width): sets the predictor's AdaLN terms
+    drive: Tensor  # (B, T + 1, latents): the evoked part of each volume, the last target included
+
+    def at(self, start: int, stop: int) -> "Actions":
+        return Actions(self.token[:, start:stop], self.drive[:, start : stop + 1])
+
+
+class ActionEncoder(nn.Module):
+    """Action t holds bin t - `lag_tr`, or else smooth filters over the bins up to t."""
+
+    basis: Tensor
+    spread: Tensor
+    centre: Tensor
+
+    def __init__(self, shape: Shape, settings: Dynamics, latents: int, width: int) -> None:
+        super().__init__()
+        self.reaches_back = settings.stimulus_history_s > 0
+        if self.reaches_back:
+            peaks_s = tuple(p for p in PEAKS_S if p < settings.stimulus_history_s) or PEAKS_S[:1]
+            basis = bumps(shape, peaks_s, settings.stimulus_history_s)
+        else:
+            basis = torch.eye(shape.lag_tr + 1)[:, -1:]
+        self.history_tr = len(basis) + 1  # the earliest bin is needed only for its change
+        self.filters = basis.shape[1]
+        inputs = min(shape.features, MAX_INPUTS)
+        self.adapted = min(inputs, MAX_ADAPTED) if settings.adaptation else 0
+        self.axes = nn.Parameter(torch.zeros(shape.features, inputs + self.adapted))
+        self.register_buffer("basis", basis, persistent=False)
+        self.register_buffer("spread", torch.ones(self.adapted))
+        self.register_buffer("centre", torch.zeros(3 * self.adapted))
+        columns = self.filters * (inputs + 3 * self.adapted)
+        self.linear = nn.Parameter(torch.zeros(columns, latents))
+        self.embed = nn.Parameter(torch.randn(inputs, width) / max(inputs, 1) ** 0.5)
+        self.offset = nn.Parameter(torch.zeros(width))
+        self.token = nn.Linear(self.filters * width, width)
+        self.nonlinear = zeroed(nn.Linear(self.filters * width, latents, bias=False))
+        self.dropout = nn.Dropout(settings.transformer.dropout)
+        subjects = len(shape.subjects)
+        self.where = PerSubject(subjects, latents, latents) if settings.subject_responses else None
+
+    def forward(self, query: Query) -> Actions:
+        inputs = self._inputs(query.stimulus) * query.shown[..., None]
+        hidden = functional.gelu(inputs[..., : len(self.embed)] @ self.embed + self.offset)
+        hidden = self._history(self.dropout(hidden) * query.shown[..., None], query)
+        drive = self._history(inputs, query) @ self.linear
+        if self.where is not None:
+            drive = drive + drive @ self.where(query.subject)
+        drive = drive + self.nonlinear(hidden)
+        if not self.reaches_back:  # the paper's predictor sees no action from before the seed
+            drive = functional.pad(drive[:, 1:], (0, 0, 1, 0))
+        return Actions(self.token(hidden[:, 1:]), drive)
+
+    def design(self, query: Query) -> Tensor:
+        """(B, T + 1, columns): what `linear` turns into the drive."""
+        return self._history(self._inputs(query.stimulus) * query.shown[..., None], query)
+
+    def _history(self, values: Tensor, query: Query) -> Tensor:
+        return filtered(values, self.basis, query.positions + 1)
+
+    def _inputs(self, stimulus: Tensor) -> Tensor:
+        plain, leading = (stimulus @ self.axes).split([len(self.embed), self.adapted], -1)
+        if not self.adapted:
+            return plain
+        # Neural responses saturate, and follow change of either sign.
+        level = 1.5 * torch.tanh(leading / self.spread)
+        change = level.diff(dim=1, prepend=level[:, :1]).abs()
+        expanded = torch.cat([level, 2 * level.abs(), change], -1) - self.centre
+        return torch.cat([plain, expanded * self.spread.repeat(3)], -1)
+
+    @torch.no_grad()
+    def start_at_principal_axes(self, train: Corpus) -> None:
+        inputs = len(self.embed)
+        self.axes[:, :inputs] = leading_axes(train, inputs)
+        if self.adapted:
+            self.axes[:, inputs:] = leading_axes(train, self.adapted)
+            bins = train.stimulus[train.shown][:100_000].float()
+            self.spread.copy_((bins @ self.axes[:, inputs:]).std(0).clamp(min=1e-3))
+            expanded = self._inputs(bins[None])[0, :, inputs:]
+            self.centre.add_(expanded.mean(0) / self.spread.repeat(3))

@@ -1,0 +1,59 @@
+"""The world model: encoder, action encoder and predictor, and their rollout (Eq. 10 and 11)."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from neuroworld.artefacts.samples import Shape
+from neuroworld.training.layers import width_for
+from neuroworld.training.query import Query
+from neuroworld.world.action import ActionEncoder
+from neuroworld.world.encoder import FmriEncoder
+from neuroworld.world.predictor import Predictor
+from neuroworld.world.settings import Dynamics
+
+VOLUMES_PER_LATENT = 16
+LAG_SPAN_S, MIN_LAGS, MAX_LAGS = 6.0, 3, 5
+
+
+class Rollout(NamedTuple):
+    """The last observed volume and the H steps after it, each (B, 1 + H, latents)."""
+
+    latents: Tensor
+    drive: Tensor
+
+
+class WorldModel(nn.Module):
+    penalties: Tensor
+
+    def __init__(self, shape: Shape, settings: Dynamics) -> None:
+        super().__init__()
+        latents, lags = settings.latents, settings.latent_lags
+        if latents == "auto":
+            latents = max(32, shape.train_volumes // VOLUMES_PER_LATENT)
+        if lags == "auto":
+            lags = min(MAX_LAGS, max(MIN_LAGS, round(LAG_SPAN_S / shape.tr_s)))
+        self.settings, self.latents = settings, min(latents, shape.parcels)
+        self.personal = settings.subject_dynamics or settings.subject_responses
+        width = width_for(settings.transformer, shape)
+        self.encoder = FmriEncoder(shape, self.latents, settings.encoder_hidden)
+        self.actions = ActionEncoder(shape, settings, self.latents, width)
+        self.predictor = Predictor(settings, len(shape.subjects), self.latents, lags, width)
+        self.history_tr = self.actions.history_tr
+        # As chosen on `val` for subjects' responses and dynamics; a new person gets the same.
+        self.register_buffer("penalties", torch.ones(2))
+
+    def teacher_forced(self, latents: Tensor, query: Query) -> Tensor:
+        """Eq. 5: from the measured latents of volumes 0 to T - 1, those of volumes 1 to T."""
+        return self.predictor(latents, self.actions(query), self.predictor.start(query.subject))
+
+    def roll_out(self, query: Query) -> Rollout:
+        """Eq. 10 and 11, with a KV cache: each step costs the same, whatever the horizon."""
+        observed, actions = self.encoder(query.prefix), self.actions(query)
+        memory, known = self.predictor.start(query.subject), observed.shape[1]
+        first = self.predictor(observed, actions.at(0, known), memory)
+        states = [observed[:, -1:], first[:, -1:]]
+        for position in range(known, query.positions):
+            states.append(self.predictor(states[-1], actions.at(position, position + 1), memory))
+        return Rollout(torch.cat(states, 1), actions.drive[:, known - 1 :])

@@ -1,0 +1,55 @@
+"""Settings of the world model. The defaults are those of `neuroworld`, the paper's model."""
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from neuroworld.settings import Settings
+from neuroworld.training.settings import Schedule, Size, Transformer
+
+
+class Dynamics(Settings):
+    """Stage 1, LDL."""
+
+    latents: Size = "auto"
+    """`auto` is one for each parcel, or fewer when there is little training data."""
+    whitening: float = Field(1.0, ge=0, le=1)
+    """How far the encoder starts towards a whitening: 0 is principal components, 1 is all the way."""
+    encoder_hidden: NonNegativeInt = 0
+    """Width of each network's nonlinear branch; with 0 the encoder is linear."""
+    latent_lags: Size = 3
+    """Latents that the predictor's linear path reads. `auto` covers about 6 s."""
+    transformer: Transformer = Transformer()
+    window_tr: int = Field(20, ge=2)
+    stride_tr: PositiveInt = 20
+    sigreg_weight: NonNegativeFloat = 1.0
+    """λ of Eq. 9, divided by the number of latents because Eq. 7 sums over them."""
+    sigreg_directions: PositiveInt = 128
+    schedule: Schedule = Schedule(epochs=50, learning_rate=2e-4, warmup_steps=100)
+
+    stimulus_history_s: NonNegativeFloat = 0.0
+    """Smooth filters over this much past stimulus, before the seed too; 0 is one lagged bin."""
+    relevance: bool = False
+    """Give each stimulus feature and each filter its own penalty, learnt on `train`."""
+    adaptation: bool = False
+    """Add each leading feature's saturation, size and amount of change as inputs."""
+    subject_responses: bool = False
+    """A shrunk correction per subject to where the stimulus acts."""
+    subject_dynamics: bool = False
+    """A shrunk correction per subject to the linear path."""
+    remainder_only: bool = False
+    """Freeze the encoder and the closed-form paths; train the rest on its own rollouts."""
+
+
+class Readout(Settings):
+    """Stage 2, LRD."""
+
+    trunk_hidden: NonNegativeInt = 64
+    """Width of the shared trunk's nonlinear branch."""
+    stride_tr: PositiveInt = 20
+    schedule: Schedule = Schedule(epochs=200, learning_rate=1e-3, warmup_steps=500)
+    step_gains: bool = False
+    """Weigh the evoked, intrinsic and slow parts of a rollout by step ahead, on `val`."""
+
+
+class World(Settings):
+    dynamics: Dynamics = Dynamics()
+    readout: Readout = Readout()
