@@ -14,4 +14,4 @@ features:
   audio: {checkpoint: facebook/w2v-bert-2.0}
   text: {checkpoint: meta-llama/Llama-3.2-3B}  # gated: ask for access, then `hf auth login`
 models: [neuroworld, linear, tribe, mirage, brainvista, persistence, ar, arx]
-horizons: [20, 40, 60, 80, 100]
+horizons: [20, 50, 100]

@@ -66,7 +66,7 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
 
 def _contents(subject: Path) -> dict[str, Path]:
     """A subject's files and folders by name, since the archives unpack to differing depths."""
-    found = {}
+    found: dict[str, Path] = {}
     for parent, folders, files in os.walk(subject, followlinks=True):
         found |= {name: Path(parent, name) for name in (*folders, *files) if name[-4:] != ".npy"}
         folders[:] = sorted(set(folders) - {VECTORS})

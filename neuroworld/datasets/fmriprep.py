@@ -20,6 +20,7 @@ from neuroworld.datasets.bids import (
 )
 from neuroworld.datasets.cache import cached
 from neuroworld.datasets.settings import Dataset, absolute
+from neuroworld.datasets.sheet import plain_name
 from neuroworld.datasets.table import read_stimuli
 from neuroworld.datasets.tables import Tables, listing
 from neuroworld.datasets.timing import read_sidecar, run_timing
@@ -44,10 +45,11 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
         folder, "bids", [choices, outputs, events, stamps], lambda: _index(settings, bold, events)
     )
     faults += index["faults"]
-    listed, origins, names = (
-        read_stimuli(absolute(settings.stimuli), faults) if settings.stimuli else ({}, {}, set())
+    listed = (
+        read_stimuli(absolute(settings.stimuli), faults) if settings.stimuli else Tables((), {})
     )
-    viewings, files = [], {}
+    viewings, origins = [], dict(listed.origins)
+    files: dict[str, str] = {}
     for origin, stim_file, fields in index["rows"]:
         viewings.append(viewing := Viewing(**fields))
         origins[viewing] = origin
@@ -57,16 +59,18 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
                 f"{origin}: {stim_file} and {files[viewing.stimulus]} differ only in their "
                 "extension. Rename one, or give one row to the movie with its sound."
             )
-    if settings.stimuli and (unlisted := sorted(files.keys() - names)):
+    if settings.stimuli and (unlisted := sorted(files.keys() - set(map(str, listed.origins)))):
         faults.append(f"{settings.stimuli} has no row for {listing(unlisted)}. Add them.")
     stimuli = {
-        name: _with_media(listed.get(name, Stimulus(name=name, group=name)), raw / "stimuli" / file)
+        name: _with_media(
+            listed.stimuli.get(name, Stimulus(name=name, group=name)), raw / "stimuli" / file
+        )
         for name, file in files.items()
     }
     return Tables(
         tuple(viewings),
         stimuli,
-        notes=tuple(index["notes"]),
+        notes=(*index["notes"], *listed.notes),
         origins=origins,
         unread=tuple(map(Path, index["unread"])),
     )
@@ -152,12 +156,12 @@ def _clips(path: Path, faults: list[str]) -> Iterator[Clip]:
 def _rows(run: Run, form: str, clips: list[Clip], tr_s: float | None) -> list[list[Any]]:
     subject, name = run.name.split("_", 1)
     scan = scan_of(run, form)
-    shared = {"subject": subject, "run": name, "scan": scan.model_dump()}
+    shared: dict[str, Any] = {"subject": subject, "run": name, "scan": scan.model_dump()}
     shared |= run_timing(read_sidecar(scan.bold[0]), None, tr_s)
     rows = []
     for clip in clips:
         times = {key: value for key, value in clip.items() if key.endswith("_s")}
-        stimulus = clip["stim_file"].rpartition(".")[0]
+        stimulus = plain_name(clip["stim_file"].rpartition(".")[0])
         rows.append([clip["origin"], clip["stim_file"], shared | times | {"stimulus": stimulus}])
     return rows
 

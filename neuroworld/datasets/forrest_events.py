@@ -17,8 +17,8 @@ START_S = dict(
 )
 SPEAKERS = {"narrator": "FORREST (V.O.)", "forrest": "FORREST", "jenny": "JENNY", "dan": "LT. DAN"}
 QUIETEST = 1e-4  # of full scale; keeps the logarithm of digital silence in range
-TEXT = ("phash", "character", "artist", "title", "year", "person", "text")
-TEXT += ("major_location", "setting", "locale", "int_or_ext", "flow_of_time", "time_of_day")
+TEXT = {"phash", "character", "artist", "title", "year", "person", "text"}
+TEXT |= {"major_location", "setting", "locale", "int_or_ext", "flow_of_time", "time_of_day"}
 
 
 def annotation_events(upstream: Path, run: int) -> dict[str, pd.DataFrame]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
+from neuroworld.artefacts.rows import Scan, Side, Stimulus, Viewing
 from neuroworld.datasets.forrest_files import (
     MODALITIES,
     RUNS,
@@ -19,7 +19,7 @@ from neuroworld.errors import InputError
 
 LAG_TR = 1
 SHARED_S = 16.0  # consecutive runs show this much of the same film; each keeps half
-SPLITS = {6: "val", 7: "test", 8: "test"}
+SPLITS: dict[int, Side] = {6: "val", 7: "test", 8: "test"}
 NOTES = (
     "The series were detrended and z-scored over whole runs before their release.",
     "Emotion ratings and speech rate were annotated with hindsight.",

@@ -1,38 +1,47 @@
 """The `table` layout: runs.tsv and stimuli.tsv in the study's folder."""
 
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from neuroworld.artefacts.rows import SIDES, Scan, Stimulus, Viewing
-from neuroworld.artefacts.user_table import BLANKS, numbers, read_user_table
 from neuroworld.datasets.settings import Dataset
+from neuroworld.datasets.sheet import Cells, Columns, read_sheet
 from neuroworld.datasets.tables import Tables
 from neuroworld.datasets.timing import read_sidecar, run_timing
 from neuroworld.errors import InputError
 
-Cells = dict[str, Any]  # one row's filled cells
-NAMES = ("subject", "session", "run", "stimulus", "group")
+TIMES = ("onset_s", "stimulus_start_s", "duration_s")
+EXTRAS = ("mask", "confounds", "censor")
+MEDIA = ("video", "audio", "transcript", "events")
+RUNS = Columns(
+    ("subject", "run", "stimulus", "bold"), ("tr", *TIMES), ("session", "space", *EXTRAS)
+)
+STIMULI = Columns(
+    ("stimulus",),
+    ("features_hz", "audio_track"),
+    ("group", "split", *MEDIA),
+    ("features_", "events_"),
+)
 HEMISPHERES = ((r"^[lr]h\.", "lh.", "rh."), (r"hemi-[LR]", "hemi-L", "hemi-R"))
 
 
 def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     root = settings.root_folder
-    stimuli_path, runs_path = table_file(root, "stimuli"), table_file(root, "runs")
-    stimuli, origins, listed = read_stimuli(stimuli_path, faults)
-    viewings = []
-    times = ("tr", "onset_s", "stimulus_start_s", "duration_s")
-    sidecar = cache(read_sidecar)
-    rows = list(_rows(runs_path, ("subject", "run", "stimulus", "bold"), times, faults))
-    subjects = set(settings.chosen((row["subject"] for _, row in rows), faults))
-    for origin, row in rows:
-        if row["subject"] not in subjects:
+    stimuli_path, parcels = _table_file(root, "stimuli"), _table_file(root, "parcels")
+    listed = read_stimuli(stimuli_path, faults)
+    runs = read_sheet(_table_file(root, "runs"), RUNS, faults)
+    named = (line.cells["subject"] for line in runs.lines if "subject" in line.cells)
+    subjects, sidecar = set(settings.chosen(named, faults)), cache(read_sidecar)
+    viewings, origins = [], dict(listed.origins)
+    for origin, row, sound in runs.lines:
+        if not sound or row["subject"] not in subjects:
             continue
+        if listed.origins and row["stimulus"] not in listed.origins:
+            faults.append(
+                f"{origin}: stimulus '{row['stimulus']}' is not in {stimuli_path.name}. "
+                "Add it there, or correct the name."
+            )
         try:
             scan = _scan(row, root, settings.space)
             viewing = Viewing(
@@ -41,71 +50,43 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
                 stimulus=row["stimulus"],
                 scan=scan,
                 **run_timing(sidecar(scan.bold[0]), row.get("tr"), settings.tr),
-                **{key: row.get(key) for key in times[1:]},
+                **{key: row[key] for key in TIMES if key in row},
             )
         except InputError as error:
             faults.append(f"{origin}: {error}")
-            continue
-        viewings.append(viewing)
-        origins[viewing] = origin
-        if listed and viewing.stimulus not in listed:
-            faults.append(
-                f"{origin}: stimulus '{viewing.stimulus}' is not in {stimuli_path.name}. "
-                "Add it there, or correct the name."
-            )
-    parcels = table_file(root, "parcels")
+        else:
+            viewings.append(viewing)
+            origins[viewing] = origin
     return Tables(
-        tuple(viewings), stimuli, parcels=parcels if parcels.exists() else None, origins=origins
+        tuple(viewings),
+        listed.stimuli,
+        parcels=parcels if parcels.is_symlink() or parcels.exists() else None,
+        notes=runs.notes + listed.notes,
+        origins=origins,
     )
 
 
-def table_file(root: Path, name: str) -> Path:
+def read_stimuli(path: Path, faults: list[str]) -> Tables:
+    """The sound rows of a stimuli.tsv; `origins` has every name that it lists."""
+    sheet = read_sheet(path, STIMULI, faults)
+    listed = Tables((), {}, notes=sheet.notes)
+    for origin, row, sound in sheet.lines:
+        if (name := row.get("stimulus")) is None:
+            continue
+        try:
+            if (first := listed.origins.setdefault(name, origin)) != origin:
+                raise InputError(f"'{name}' is listed already ({first}). Keep one row.")
+            if sound:
+                listed.stimuli[name] = _stimulus(row, path.parent)
+        except InputError as error:
+            faults.append(f"{origin}: {error}")
+    return listed
+
+
+def _table_file(root: Path, name: str) -> Path:
     """`<name>.tsv`, or `<name>.csv` where a spreadsheet saved only that."""
     tsv, csv = root / f"{name}.tsv", root / f"{name}.csv"
     return csv if csv.exists() and not tsv.exists() else tsv
-
-
-def read_stimuli(
-    path: Path, faults: list[str]
-) -> tuple[dict[str, Stimulus], dict[Viewing | str, str], set[str]]:
-    """The sound rows of a stimuli.tsv, their origins, and every name that it lists."""
-    stimuli: dict[str, Stimulus] = {}
-    origins: dict[Viewing | str, str] = {}
-    for origin, row in _rows(path, ("stimulus",), ("features_hz", "audio_track"), faults):
-        name = row["stimulus"]
-        try:
-            if name in origins:
-                raise InputError(f"'{name}' is listed already ({origins[name]}). Keep one row.")
-            origins[name] = origin
-            stimuli[name] = _stimulus(row, path.parent)
-        except InputError as error:
-            faults.append(f"{origin}: {error}")
-    return stimuli, origins, {str(name) for name in origins}
-
-
-def _rows(
-    path: Path, required: Sequence[str], numeric: Sequence[str], faults: list[str]
-) -> Iterator[tuple[str, Cells]]:
-    """The origin and the filled cells of each row whose required and numeric cells are sound."""
-    try:
-        table = read_user_table(path, required)
-    except InputError as error:
-        faults.append(str(error))
-        return
-    if table.empty:
-        faults.append(f"{path} has a header but no rows. Add them.")
-    values = {key: numbers(table, key, path, faults) for key in numeric if key in table}
-    for index, (line, cells) in enumerate(table.to_dict("index").items()):
-        origin = f"{path}, line {line}"
-        row: Cells = {key: cell for key, cell in cells.items() if cell.lower() not in BLANKS}
-        # A subject may well be called NA, and an accent can be typed in two ways.
-        row |= {key: cells[key] for key in required if cells[key] and key in NAMES}
-        row |= {key: unicodedata.normalize("NFC", row[key]) for key in NAMES if key in row}
-        row |= {key: float(column[index]) for key, column in values.items() if key in row}
-        if empty := [key for key in required if key not in row]:
-            faults.append(f"{origin}: {' and '.join(empty)} must be filled in.")
-        elif not any(np.isnan(row[key]) for key in values if key in row):
-            yield origin, row
 
 
 def _path(root: Path, cell: str) -> Path:
@@ -119,7 +100,7 @@ def _scan(row: Cells, root: Path, space: str | None) -> Scan:
     files = tuple(_path(root, part) for part in cell.split("|"))
     if len(files) > 2:
         raise InputError("bold names more than two files. Give one, or `left|right`.")
-    extras = {key: _path(root, row[key]) for key in ("mask", "confounds", "censor") if key in row}
+    extras: Cells = {key: _path(root, row[key]) for key in EXTRAS if key in row}
     return Scan(bold=surface_pair(files), key=key, space=row.get("space", space), **extras)
 
 
@@ -140,7 +121,7 @@ def _stimulus(row: Cells, root: Path) -> Stimulus:
         keys = [key for key in row if key.startswith(prefix) and key != "features_hz"]
         return {key.removeprefix(prefix): _path(root, row[key]) for key in keys}
 
-    media = {k: _path(root, row[k]) for k in ("video", "audio", "transcript", "events") if k in row}
+    media = {k: _path(root, row[k]) for k in MEDIA if k in row}
     features, hz, track = streams("features_"), row.get("features_hz"), row.get("audio_track")
     if features and (hz is None or hz <= 0):
         raise InputError("ready-made features need `features_hz`. Give their rows per second.")
@@ -152,7 +133,7 @@ def _stimulus(row: Cells, root: Path) -> Stimulus:
     video = (media["video"],) if "video" in media else ()
     return Stimulus(
         name=row["stimulus"],
-        group=row.get("group", row["stimulus"]),
+        group=row.get("group") or row["stimulus"],
         split=split,
         video=video,
         audio=(media["audio"],) if "audio" in media else video,

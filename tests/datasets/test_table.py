@@ -62,6 +62,13 @@ def test_a_spreadsheets_table_reads_like_a_clean_one(study, tmp_path):
     assert saved.viewings[0].subject == "01"
 
 
+def test_a_header_in_words_is_read_and_a_misspelt_one_is_named(study, tmp_path):
+    edit(study, "runs", **{"Onset (s)": "1.5", "duration": "30", "age": "41"})
+    tables = tables_of(tmp_path, study)
+    assert (tables.viewings[0].onset_s, tables.viewings[0].duration_s) == (1.5, None)
+    assert "ignored: 'duration' (did you mean 'duration_s'?), 'age'." in tables.notes[0]
+
+
 def test_every_fault_is_listed_at_once_by_file_and_line(study, tmp_path):
     edit(
         study,
