@@ -79,11 +79,11 @@ def check_text(transcripts: list[Path]) -> Results:
 
 
 def show_fast_preset(path: Path) -> None:
-    """Both presets on six clips, spread over the movie, that end at the same moments."""
+    """Both presets on four clips, spread over the movie, that end at the same moments."""
     folder = fetch_checkpoint("video", Video(checkpoint=VIT_L)).folder
     runs = []
     for settings in (Video(), Video(**FAST_VIDEO)):
-        sparse = settings.model_copy(update={"hz": 6 / probe(path).duration_s})
+        sparse = settings.model_copy(update={"hz": 4 / probe(path).duration_s})
         encode = video.Encoder(folder, sparse, Compute())
         runs.append(measure(lambda encode=encode: encode(played(path)).values, scale=settings.hz))
     paper, fast = runs

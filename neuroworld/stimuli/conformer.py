@@ -32,8 +32,8 @@ class Conformer:
         """Standardised mel pairs (batch, tokens, 160) to states of (batch, tokens, width)."""
         x = self.embed(frames)[0]
         yield x
-        (left, right), tokens = self.reach, x.shape[1]
-        distances = torch.arange(1 - tokens, tokens + 1, device=x.device).clamp(-left, right) + left
+        (left, right), places = self.reach, torch.arange(x.shape[1], device=x.device)
+        distances = (places - places[:, None]).clamp(-left, right) + left
         for block in self.blocks:
             x = block(x, distances)
             yield x
@@ -81,11 +81,10 @@ class _Block:
         heads = self.qkv(x).unflatten(-1, (3, -1, self.positions.shape[1]))
         heads = heads.float() if heads.is_cpu else heads  # a GPU's kernel widens scores itself
         query, key, value = heads.permute(2, 0, 3, 1, 4).contiguous()
-        # Each query meets every distance once; a skewed view then lines them up with the keys.
-        n = x.shape[1]
-        by_distance = F.linear(query, self.positions[distances].to(query)).flatten(2)
-        bias = by_distance[..., n - 1 : -1].unflatten(-1, (n, 2 * n - 1))[..., :n]
-        mixed = F.scaled_dot_product_attention(query, key, value, bias.contiguous(), scale=1.0)
+        # There are few distances, so each query meets each of them once, not once per key.
+        by_distance = F.linear(query, self.positions.to(query))
+        bias = by_distance.gather(3, distances.expand(*query.shape[:2], -1, -1))
+        mixed = F.scaled_dot_product_attention(query, key, value, bias, scale=1.0)
         return self.project(mixed.transpose(1, 2).flatten(2))
 
     def _convolution(self, x: Tensor) -> Tensor:

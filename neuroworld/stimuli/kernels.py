@@ -37,8 +37,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         return mixed.transpose(1, 2).flatten(2)
     # The CPU's fused attention gains nothing from bfloat16, but plain products do.
     shape, tokens = query.shape, query.shape[2]
-    query, value = (x.contiguous().flatten(0, 1) for x in (query, value))
-    key = key.contiguous().flatten(0, 1).mT
+    query, key, value = (x.contiguous().flatten(0, 1) for x in (query, key.mT, value))
     mixed = torch.empty_like(query)
     step = max(1, CHUNK_SCORES // (min(tokens, QUERY_CHUNK) * tokens))
     for head in range(0, len(query), step):
