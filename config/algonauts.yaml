@@ -4,7 +4,8 @@ datasets:
   algonauts:
     layout: algonauts
     root: algonauts_2025.competitors  # the DataLad clone
-    lag_tr: 3                         # 4.47 s at TR 1.49 s
+    tr: 1.49
+    lag_tr: 3                         # 4.47 s
     modalities: [video, audio, text]
     splits: [random, season6]
     # partial: true                   # use the files that have been fetched so far

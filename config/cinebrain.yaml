@@ -4,7 +4,8 @@ datasets:
   cinebrain:
     layout: cinebrain
     root: CineBrain             # holds sub-0001 to sub-0006 and videos/, unpacked
-    lag_tr: 0                   # TR 0.8 s; a 4 s delay is built into the runs
+    tr: 0.8
+    lag_tr: 0                   # a 4 s delay is built into the runs
     modalities: [video, audio]  # remove audio if your clips have no sound
     splits: [random]            # `last2` holds out each subject's last two runs
     # If `check` finds that sub-0005 is a copy of sub-0001, as has been reported:

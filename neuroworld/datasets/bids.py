@@ -14,7 +14,7 @@ from neuroworld.datasets.tables import listing
 from neuroworld.errors import InputError
 
 # Those that the Schaefer atlas comes in, the quickest to read first.
-SPACES = ("fsLR", "fsaverage6", "fsaverage5", "fsaverage", "MNI152NLin6Asym", "MNI152NLin2009cAsym")
+SPACES = ("fsLR", "fsaverage6", "fsaverage5", "MNI152NLin6Asym", "MNI152NLin2009cAsym")
 EXTENSIONS = (".dtseries.nii", ".func.gii", ".nii.gz", ".nii")
 OUTPUT_PARTS = r"_(hemi|space|cohort|res|den|desc)-[^_]+|_bold\..*"
 

@@ -36,9 +36,8 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     raw = _raw_folder(settings)
     outputs = functional_files(settings.root_folder, "")
     events = functional_files(raw, "_events.tsv")
-    stamps = [
-        p.exists() and file_stamp(p) for p in (*events, *outputs) if p.suffix in (".json", ".tsv")
-    ]
+    # A link that gains its content changes its stamp too.
+    stamps = [path.is_file() and file_stamp(path) for path in (*events, *outputs)]
     choices = settings.model_dump(include={"subjects", "tasks", "space", "tr", "partial"})
     bold = [path for path in outputs if "_bold." in path.name]
     index = cached(

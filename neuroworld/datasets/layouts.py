@@ -38,6 +38,9 @@ def sound_tables(settings: Dataset, folder: Path, transcribe: bool) -> tuple[Tab
     faults += run_faults(tables)
     tables = _viewed(tables)
     if tables.viewings:
+        if settings.tr not in (None, tr_s := tables.viewings[0].tr_s):
+            note = f"The runs' own TR of {tr_s:g} s is used, not the config's `tr`."
+            tables = replace(tables, notes=(*tables.notes, note))
         tables = choose_modalities(tables, settings.modalities, folder, faults)
     faults += [*name_faults(tables), *side_faults(tables)]
     if not tables.generated:

@@ -9,4 +9,6 @@ from neuroworld.simulation.design import tables
 
 def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     viewings, stimuli = tables(settings.simulation, folder / "source")
-    return Tables(tuple(viewings), dict(stimuli), generated=True, simulated=True)
+    subjects = settings.chosen((viewing.subject for viewing in viewings), faults)
+    chosen = tuple(viewing for viewing in viewings if viewing.subject in subjects)
+    return Tables(chosen, stimuli, generated=True, simulated=True)

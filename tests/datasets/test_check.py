@@ -24,6 +24,15 @@ def test_the_summary_counts_what_is_there(study, tmp_path):
     assert "GPU time (estimate): none for features" in summary
 
 
+def test_a_generated_study_is_described_before_its_files_exist(tmp_path):
+    simulated = {"layout": "simulated", "simulation": {"movies": 5, "movie_s": 120}}
+    summary = summary_of(tmp_path, simulated | {"subjects": ["sub-02"]})
+    assert "fMRI: 10.0 min in 5 runs" in summary and "modalities: video, audio, text" in summary
+    # 600 s at 2 × 31.7 TFLOP a second for video and 1.2 for audio, on a GPU of 100 TFLOP/s.
+    minutes = float(summary.split("GPU time (estimate): ")[1].split(" min")[0])
+    assert minutes == pytest.approx(600 * 64.6 / 100 / 60, rel=0.02)
+
+
 def test_a_horizon_longer_than_any_test_run_is_refused(study, tmp_path):
     assert "test 4.0 min" in summary_of(tmp_path, study, horizons=[39])
     assert "too few for a horizon of 40" in faults_of(tmp_path, study, horizons=[20, 40])

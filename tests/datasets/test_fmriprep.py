@@ -110,8 +110,8 @@ def test_missing_spaces_and_content_are_named(copy, tmp_path):
     bold = next(copy.glob(f"derivatives/fmriprep/{RUN}*.dtseries.nii"))
     bold.unlink()
     assert "run-1 has no output in fsLR" in faults_of(tmp_path, dataset(copy, "fsLR"))
-    bold.symlink_to("annexed")
+    bold.symlink_to(tmp_path / "annexed")
     assert f"no content yet: {bold}" in faults_of(tmp_path, dataset(copy))
     assert len(tables_of(tmp_path, dataset(copy, partial=True)).viewings) == 9
-    mocks.new(bold.with_name("annexed")).touch()
+    (tmp_path / "annexed").touch()
     assert len(tables_of(tmp_path, dataset(copy, partial=True)).viewings) == 10

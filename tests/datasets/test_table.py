@@ -149,6 +149,8 @@ def test_tr_comes_from_the_table_then_the_sidecar_then_the_config(study, tmp_pat
     sidecar = study["root"] / "bold/01_0.json"
     sidecar.write_text(json.dumps({"RepetitionTime": 1.49, "StartTime": 0.7}))
     assert "1.5 s in the table but 1.49 s in the sidecar" in faults_of(tmp_path, study)
+    edit(study, "runs", tr="1.49")
+    assert "own TR of 1.49 s is used" in tables_of(tmp_path, study | {"tr": 2}).notes[0]
     edit(study, "runs", tr="")
     viewings = tables_of(tmp_path, study | {"tr": 1.49}).viewings
     assert [(v.tr_s, v.start_time_s) for v in viewings[:2]] == [(1.49, 0.7), (1.49, 0)]
