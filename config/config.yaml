@@ -1,0 +1,23 @@
+# The demo: a small simulated study, sent through the same rules as real data.
+# It is read only when no --configfile is given. README.md in this folder lists every setting.
+results: results
+datasets:
+  demo:
+    layout: simulated
+
+# Real pretrained weights of the paper's three families, sized for a laptop.
+features:
+  video: {checkpoint: facebook/vjepa2-vitl-fpc64-256, frames: 4, size_px: 64, window_s: 1}
+  audio: {checkpoint: facebook/w2v-bert-2.0, window_s: 1}
+  text: {checkpoint: HuggingFaceTB/SmolLM2-135M}
+
+models: [neuroworld, neuroworld-plus, persistence, ar, arx]
+horizons: [20]
+
+# Minutes of data need far shorter schedules than the paper's.
+model_settings:
+  neuroworld:
+    dynamics:
+      schedule: {epochs: 20, warmup_steps: 10}
+    readout:
+      schedule: {epochs: 20, warmup_steps: 20}

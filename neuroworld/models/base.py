@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
+from neuroworld.artefacts.network import Network, read_network, write_network
 from neuroworld.artefacts.samples import Shape
 from neuroworld.artefacts.store import Header
-from neuroworld.artefacts.weights import Weights, read_weights, write_weights
 from neuroworld.models.settings import Fixed
 from neuroworld.settings import Settings
 from neuroworld.training.corpus import Corpus
@@ -34,6 +35,10 @@ class Forecaster(nn.Module, ABC):
     def name(self) -> str:
         return type(self).__module__.rpartition(".")[2].replace("_", "-")
 
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers()), torch.empty(0)).device
+
     @abstractmethod
     def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
         """Learn from `train`; `val` is for choices only."""
@@ -45,7 +50,7 @@ class Forecaster(nn.Module, ABC):
     def save(self, path: Path, provenance: Header) -> None:
         arrays = {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}
         settings = self.settings.model_dump(mode="json")
-        write_weights(path, Weights(self.name, settings, self.shape, arrays, self.log), provenance)
+        write_network(path, Network(self.name, settings, self.shape, arrays, self.log), provenance)
 
 
 def build(name: str, shape: Shape, settings: dict[str, Any], seed: int = 0) -> Forecaster:
@@ -59,9 +64,9 @@ def build(name: str, shape: Shape, settings: dict[str, Any], seed: int = 0) -> F
 
 def load(path: Path, device: torch.device | str = "cpu") -> Forecaster:
     """What `Forecaster.save` wrote, ready to forecast."""
-    weights = read_weights(path)
-    model = build(weights.model, weights.shape, weights.settings)
-    tensors = {name: torch.from_numpy(array) for name, array in weights.arrays.items()}
+    network = read_network(path)
+    model = build(network.model, network.shape, network.settings)
+    tensors = {name: torch.from_numpy(array) for name, array in network.arrays.items()}
     model.load_state_dict(tensors, assign=True)
-    model.log = weights.log
+    model.log = network.log
     return model.to(device).requires_grad_(False)

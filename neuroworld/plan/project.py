@@ -9,6 +9,7 @@ from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.tables import Tables
 from neuroworld.errors import InputError, raise_faults
 from neuroworld.plan.config import Config
+from neuroworld.samples.align import volumes_in
 
 DEFAULT_LAG_S = 4.5
 
@@ -28,7 +29,7 @@ class Study:
 
     @property
     def lag_tr(self) -> int:
-        choices = (self.settings.lag_tr, self.tables.lag_tr, round(DEFAULT_LAG_S / self.tr_s))
+        choices = (self.settings.lag_tr, self.tables.lag_tr, volumes_in(DEFAULT_LAG_S, self.tr_s))
         return next(lag for lag in choices if lag is not None)
 
     @property
@@ -46,6 +47,7 @@ class Study:
 class Project:
     config: Config
     studies: dict[str, Study]  # by the `dataset` wildcard
+    ablations: bool = True  # whether scores.tsv takes them in
 
 
 def open_project(config: Config) -> Project:

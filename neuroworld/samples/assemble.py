@@ -8,38 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
-from neuroworld.artefacts.rows import SIDES, Side, Stimulus, Viewing
+from neuroworld.artefacts.rows import SIDES, Side, Viewing
 from neuroworld.artefacts.samples import Samples, Segment, Shape
 from neuroworld.artefacts.scalers import BoldScaler, FeatureScaler, Scalers
 from neuroworld.artefacts.series import read_series
 from neuroworld.errors import InputError
 from neuroworld.fmri import clean
-from neuroworld.fmri.settings import Cleaning
 from neuroworld.samples.align import Placement, place
 from neuroworld.samples.scale import components_for
-from neuroworld.samples.settings import Holdout, Scaling, Splitting
+from neuroworld.samples.settings import Assembly
 from neuroworld.samples.split import Span, film_extents, split_film
 from neuroworld.samples.streams import Stream
 from neuroworld.samples.tracks import Track, fit_modality, lay_out
-from neuroworld.settings import Settings
 
 log = logging.getLogger("neuroworld")
 
 MIN_VOLUMES = 2  # a seed and a target
 BOLD_CAVEATS = {"scale": "BOLD cleaned elsewhere", "whole-run": "whole-run cleaning"}
-
-
-class Assembly(Settings):
-    """All that decides a split's samples, apart from the series and features themselves."""
-
-    split: str
-    viewings: tuple[Viewing, ...]
-    stimuli: dict[str, Stimulus]
-    lag_tr: int
-    holdout: Holdout | None = None
-    splitting: Splitting = Splitting()
-    scaling: Scaling = Scaling()
-    cleaning: Cleaning = Cleaning()
 
 
 @dataclass(frozen=True)

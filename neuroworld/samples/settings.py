@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from neuroworld.artefacts.rows import Stimulus, Viewing
+from neuroworld.fmri.settings import Cleaning
 from neuroworld.settings import Settings
 
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -27,3 +29,16 @@ class Splitting(Settings):
 class Scaling(Settings):
     components: PositiveInt | Literal["auto", "all"] = "auto"
     """Principal components kept per layer group. `auto` follows the length of the training film."""
+
+
+class Assembly(Settings):
+    """All that decides a split's samples, apart from the series and features themselves."""
+
+    split: str
+    viewings: tuple[Viewing, ...]
+    stimuli: dict[str, Stimulus]
+    lag_tr: int
+    holdout: Holdout | None = None
+    splitting: Splitting = Splitting()
+    scaling: Scaling = Scaling()
+    cleaning: Cleaning = Cleaning()

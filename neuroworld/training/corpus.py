@@ -11,7 +11,6 @@ from torch import Tensor
 from neuroworld.artefacts.samples import PADDING, Samples
 from neuroworld.training.query import AVERAGE, Query
 
-
 # Enough held-out windows to rank epochs and penalties; more would only cost time.
 VALIDATION_WINDOWS, VALIDATION_BATCH = 1000, 256
 

@@ -36,7 +36,7 @@ class Session:
 
     @contextmanager
     def saving(self, stage: str, state: Callable[[], State]) -> Iterator[Callable[[], None]]:
-        """Yield a call to make between steps: it saves on a timer, and saves and stops on SIGTERM."""
+        """Yield a call to make between steps. It saves on a timer, and on SIGTERM, then stops."""
         folder = self.folder
         if folder is None or threading.current_thread() is not threading.main_thread():
             yield lambda: None

@@ -12,7 +12,7 @@ class Dynamics(Settings):
     latents: Size = "auto"
     """`auto` is one for each parcel, or fewer when there is little training data."""
     whitening: float = Field(1.0, ge=0, le=1)
-    """How far the encoder starts towards a whitening: 0 is principal components, 1 is all the way."""
+    """The encoder starts at principal components (0), at their whitening (1), or between."""
     encoder_hidden: NonNegativeInt = 0
     """Width of each network's nonlinear branch; with 0 the encoder is linear."""
     latent_lags: Size = 3

@@ -1,4 +1,4 @@
-"""The config, the paths that several rule files share, and how every rule runs its stage."""
+# The config, the paths that several rule files share, and how every rule runs its stage.
 
 import json
 import sys
@@ -8,6 +8,7 @@ import yaml
 
 from neuroworld.artefacts.store import digest
 from neuroworld.errors import InputError
+from neuroworld.plan import ablations
 from neuroworld.plan.check import open_or_list_faults
 from neuroworld.plan.config import parse_config
 from neuroworld.plan.recipe import recipe_file
@@ -33,6 +34,15 @@ PREPARED = DATASET + "/source/prepared.json"
 PARCELS = DATASET + "/parcels.tsv"
 SERIES = DATASET + "/bold/{subject}.json"
 FEATURES = DATASET + "/features/{modality}/batch-{batch}.json"
+SAMPLES = {
+    name: DATASET + "/samples/{split}/" + name + ".safetensors"
+    for name in ("train", "val", "test", "scalers")
+}
+MODEL = DATASET + "/models/{split}/{model}/{modalities}/{seed}"
+SCORES = DATASET + "/scores.tsv"
+SCORE_TABLE = DATASET + "/scores/{table}.tsv"
+QUALITY = DATASET + "/quality/{split}/{table}.tsv"
+DIAGNOSTICS = DATASET + "/diagnostics/{table}.tsv"
 
 ENVIRONMENT = str(Path(workflow.basedir).parent / "envs/neuroworld.yaml")
 PYTHON = sys.executable
@@ -49,12 +59,18 @@ wildcard_constraints:
     batch=r"\d+",
 
 
+@cache
+def targeted():
+    """The project for this run's targets, which Snakemake knows only once the rules are read."""
+    return ablations.for_targets(PROJECT, workflow.dag_settings.targets)
+
+
 def recipe(plan):
-    """An input function for the recipe that `plan(PROJECT, **wildcards)` returns."""
+    """An input function for the recipe that `plan(project, **wildcards)` returns."""
 
     @cache
     def store(**wildcards):
-        made = plan(PROJECT, **wildcards)
+        made = plan(targeted(), **wildcards)
         job_name = f"{made.stage}-{digest([plan.__name__, wildcards])}"
         return str(recipe_file(made, CONFIG.results / ".recipes" / job_name))
 
@@ -62,8 +78,13 @@ def recipe(plan):
 
 
 def planned(plan):
-    """An input or resource function for whatever `plan(PROJECT, **wildcards)` returns."""
-    return lambda wildcards: plan(PROJECT, **wildcards)
+    """An input or resource function for whatever `plan(project, **wildcards)` returns."""
+    return lambda wildcards: plan(targeted(), **wildcards)
+
+
+def tables(pattern, *names):
+    """Named outputs, from a path pattern with a `{table}` in it."""
+    return {name: pattern.replace("{table}", name) for name in names}
 
 
 def job(wildcards, input, output, threads):

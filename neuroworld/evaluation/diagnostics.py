@@ -1,0 +1,65 @@
+"""Examples to draw: forecast against truth for a few parcels, and a look at the latent space."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from neuroworld.artefacts.samples import Samples
+from neuroworld.evaluation import protocol
+from neuroworld.models.base import Forecaster
+from neuroworld.world.model import WorldModel
+
+QUANTILES = (1.0, 0.9, 0.5)  # the best parcel, a good one and a typical one
+SPECTRUM_VOLUMES = 20_000
+LATENT_COLUMNS = ["kind", "component", "variance", "step", "pc1", "pc2"]
+
+
+def traces(
+    model: Forecaster, test: Samples, requests: list[protocol.Request], on_val: pd.Series
+) -> pd.DataFrame:
+    """The first scored test run. `on_val` is each parcel's `val` score by id, in column order."""
+    index = requests[0].segment
+    segment, own = test.segments[index], [r for r in requests if r.segment == index]
+    forecast, steps = protocol.forecast(model, test, own), protocol.steps_ahead(test, own)
+    usable = np.flatnonzero(test.observed[index])
+    ranked = usable[np.argsort(np.nan_to_num(on_val.to_numpy()[usable]))]
+    rows, volumes = segment.rows, np.arange(segment.volumes)
+    shared = {
+        "subject": test.shape.subjects[segment.subject],
+        "run": segment.run,
+        "stimulus": segment.stimulus,
+        "volume": segment.first_volume + volumes,
+        "film_s": segment.film_start_s + volumes * test.shape.tr_s,
+        "step": steps[rows],
+    }
+    tables = [
+        pd.DataFrame(shared).assign(
+            id=on_val.index[parcel],
+            truth=np.where(test.valid[rows], test.bold[rows, parcel], np.nan),
+            forecast=np.where(steps[rows] > 0, forecast[rows, parcel], np.nan),
+        )
+        for parcel in dict.fromkeys(ranked[round(q * (len(ranked) - 1))] for q in QUANTILES)
+    ]
+    return pd.concat(tables)
+
+
+@torch.no_grad()
+def latent_space(world: WorldModel, test: Samples, request: protocol.Request) -> pd.DataFrame:
+    """The spectrum of the test latents, and one true path beside its rollout on two axes."""
+    sample = test.bold[test.valid][:: 1 + len(test.bold) // SPECTRUM_VOLUMES]
+    variances, axes = torch.linalg.eigh(
+        torch.atleast_2d(world.encoder(torch.tensor(sample)).T.cov())
+    )
+    plane = axes.flip(1)[:, [0, min(1, len(axes) - 1)]]
+    seed = test.segments[request.segment].row + request.seed
+    query = protocol.query_for(test, [request], world.history_tr, torch.device("cpu"))
+    paths = {
+        "encoded": world.encoder(torch.tensor(test.bold[seed : seed + request.steps + 1])),
+        "rollout": world.roll_out(query).latents[0],
+    }
+    spectrum = {"component": range(1, len(axes) + 1), "variance": variances.flip(0).numpy()}
+    tables = [pd.DataFrame(spectrum).assign(kind="spectrum")]
+    for kind, path in paths.items():
+        points = pd.DataFrame((path @ plane).numpy(), columns=["pc1", "pc2"])
+        tables.append(points.reset_index(names="step").assign(kind=kind))
+    return pd.concat(tables)[LATENT_COLUMNS]

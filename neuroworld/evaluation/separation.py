@@ -1,0 +1,79 @@
+"""The audit of a split: no group, film time or copied data may lie on two of its sides."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from neuroworld.artefacts.rows import Side
+from neuroworld.artefacts.samples import Samples, Segment
+from neuroworld.errors import raise_faults
+
+MIN_DISTINCT_BINS = 10  # a still or silent stimulus equals another without being its copy
+
+
+def audit_split(sides: Mapping[Side, Samples]) -> pd.DataFrame:
+    """Raise on any overlap; otherwise return the checks that passed."""
+    faults = {
+        "group on two sides": _shared(sides, lambda _, segment: segment.group, "share a group"),
+        "film time on two sides": _overlapping(sides),
+        "copied BOLD on two sides": _shared(sides, _bold_signature, "hold the same BOLD"),
+        "copied stimulus on two sides": _shared(sides, _stimulus_signature, "are the same film"),
+    }
+    raise_faults([fault for found in faults.values() for fault in found])
+    return pd.DataFrame({"check": list(faults), "largest_change": np.nan, "passed": True})
+
+
+def _describe(side: str, samples: Samples, segment: Segment) -> str:
+    return (
+        f"'{segment.stimulus}' ({side}; {samples.shape.subjects[segment.subject]}, {segment.run})"
+    )
+
+
+def _shared(
+    sides: Mapping[Side, Samples], signature: Callable[[Samples, Segment], str | None], what: str
+) -> list[str]:
+    holders: dict[str, dict[str, str]] = defaultdict(dict)
+    for side, samples in sides.items():
+        for segment in samples.segments:
+            if (key := signature(samples, segment)) is not None:
+                holders[key].setdefault(side, _describe(side, samples, segment))
+    return [
+        f"The split leaks: {' and '.join(found.values())} {what}. Remove the copy, or give both "
+        "one `group` and one `split`."
+        for found in holders.values()
+        if len(found) > 1
+    ]
+
+
+def _bold_signature(samples: Samples, segment: Segment) -> str | None:
+    """Each parcel's peak volume, which survives the scaling that differs between subjects."""
+    values = samples.bold[segment.rows][samples.valid[segment.rows]]
+    if values.size < 1000:
+        return None
+    return hashlib.sha256(np.stack([values.argmax(0), values.argmin(0)]).tobytes()).hexdigest()
+
+
+def _stimulus_signature(samples: Samples, segment: Segment) -> str | None:
+    bins = samples.stimulus[segment.bin_row :][: segment.volumes]
+    if len({row.tobytes() for row in bins[:200]}) < MIN_DISTINCT_BINS:
+        return None
+    return hashlib.sha256(bins.tobytes()).hexdigest()
+
+
+def _overlapping(sides: Mapping[Side, Samples]) -> list[str]:
+    spans = defaultdict(set)
+    for side, samples in sides.items():
+        for s in samples.segments:
+            spans[s.stimulus].add(
+                (side, s.film_start_s, s.film_start_s + s.volumes * samples.shape.tr_s)
+            )
+    return [
+        f"The split leaks: '{stimulus}' at {max(a[1], b[1]):.0f} s is in both {a[0]} and {b[0]}."
+        for stimulus, own in spans.items()
+        for a, b in combinations(sorted(own), 2)
+        if a[0] != b[0] and max(a[1], b[1]) < min(a[2], b[2])
+    ]

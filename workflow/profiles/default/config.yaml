@@ -1,0 +1,1 @@
+rerun-incomplete: true
