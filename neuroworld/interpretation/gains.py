@@ -29,7 +29,7 @@ def _decoded(selection: Selection, gain: pd.Series) -> pd.DataFrame:
         "parcel": parcels.reset_index(),
         "network": parcels.groupby("network", sort=False)["value"].mean().reset_index(),
     }
-    if "term_maps" in selection.tables:
+    if "term_maps" in selection.tables and gain.notna().any():
         maps, profiles = (
             selection.tables[name].set_index("term").rename(columns=int)
             for name in ("term_maps", "term_profiles")

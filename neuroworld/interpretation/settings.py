@@ -35,7 +35,7 @@ class Decoding(Settings):
     """Term maps keep the voxels above this association z."""
     spins: PositiveInt | None = None
     """By default enough for a single term to pass (10,120 for 506), and at least 1,000."""
-    fdr: float = Field(0.05, gt=0, lt=1)
+    fdr: float = Field(default=0.05, gt=0, lt=1)
     seed: NonNegativeInt = 0
 
     @property

@@ -40,7 +40,10 @@ def read_term_table(path: Path, parcel_ids: Sequence[int]) -> pd.DataFrame:
             "Give each row its own term."
         )
     values = {int(column): numbers(table, column, path) for column in wanted}
-    return pd.DataFrame(values, index=pd.Index(table["term"], name="term"))
+    maps = pd.DataFrame(values, index=pd.Index(table["term"], name="term"))
+    if len(blank := table.index[maps.isna().all(axis=1)]):
+        raise InputError(f"{path}, line {blank[0]}: the row has no value. Fill it or remove it.")
+    return maps
 
 
 def _read_terms(path: Path) -> pd.DataFrame:

@@ -12,10 +12,6 @@ from neuroworld.plan import fits, fmri
 from neuroworld.plan.project import Project, Study
 from neuroworld.plan.recipe import Recipe
 
-BLIND = ("persistence", "ar")  # models that never see the stimulus
-WITHOUT_EPOCHS = ("persistence", "ar", "arx", "linear")
-WITH_LATENT = ("neuroworld", "neuroworld-plus")
-
 
 @dataclass(frozen=True)
 class Figure:
@@ -61,11 +57,14 @@ def _lacking(project: Project, dataset: str) -> dict[str, str]:
         ),
         "stimulus": (tables.modalities, "no modality of the stimulus is in use"),
         "several": (len(tables.modalities) > 1, "fewer than two modalities are in use"),
-        "sight": (model not in BLIND, f"{model} never sees the stimulus; set `interpret`"),
+        "sight": (
+            model not in fits.STIMULUS_BLIND,
+            f"{model} never sees the stimulus; set `interpret`",
+        ),
         "ablation": (model in config.ablated, not_ablated),
         "control": (_control(project, dataset), not_ablated),
-        "epochs": (set(config.models) - set(WITHOUT_EPOCHS), "no model is trained by epochs"),
-        "latent": (model in WITH_LATENT, f"{model} rolls out no latent state"),
+        "epochs": (set(config.models) - set(fits.UNSEEDED), "no model is trained by epochs"),
+        "latent": (model in fits.WORLD_MODELS, f"{model} rolls out no latent state"),
         "media": (
             any(s.video or s.audio for s in tables.stimuli.values()),
             "there are no movie files",

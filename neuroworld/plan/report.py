@@ -4,7 +4,7 @@ from typing import Any
 
 from neuroworld.artefacts.store import file_digest
 from neuroworld.fmri.spaces import is_parcel_array
-from neuroworld.plan import features, interpret
+from neuroworld.plan import features, fits, interpret
 from neuroworld.plan.fingerprint import PACKAGE
 from neuroworld.plan.project import Project
 from neuroworld.plan.recipe import Recipe
@@ -66,6 +66,7 @@ def _study(project: Project, dataset: str) -> dict[str, Any]:
         "lag_tr": study.lag_tr,
         "splits": study.splits,
         "modalities": study.tables.modalities,
+        "blind": fits.STIMULUS_BLIND if study.tables.modalities else project.config.models,
         "backbones": features._pretrained(study),
         "images": False in arrays,
         "cleaning": sorted(automatic) if mode == "auto" else [mode],

@@ -1,11 +1,9 @@
 """The answer that the report opens with: the best model, its lead, and the movie's share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
-
-BLIND = ("persistence", "ar")  # models that never see the stimulus
 
 
 @dataclass(frozen=True)
@@ -15,26 +13,31 @@ class Findings:
     models: pd.DataFrame  # as text, best first
 
 
-def find(tables: Mapping[str, pd.DataFrame], split: str, horizon: int) -> Findings:
-    """From one study's `intervals`, `differences` and `movie_share`, for test Pearson."""
-    asked = "split == @split and horizon == @horizon and metric == 'pearson'"
-    scores = tables["intervals"].query(asked).query("modalities == 'all'").set_index("model")
+def find(
+    tables: Mapping[str, pd.DataFrame], split: str, horizon: int, blind: Collection[str]
+) -> Findings:
+    """From `intervals`, `differences` and `movie_share`; `blind` models never see the movie."""
+    scores = (
+        _pearson(tables["intervals"], split, horizon)
+        .query("modalities == 'all'")
+        .set_index("model")
+    )
     ranked = scores.query("condition == 'rollout'").sort_values("value", ascending=False)
     mismatch = scores.query("condition == 'mismatch'").reindex(ranked.index)
-    differences = tables["differences"].query(asked).set_index(["model", "other"]).sort_index()
-    shares = tables["movie_share"].query(asked).drop_duplicates("model").set_index("model")
+    differences = _pearson(tables["differences"], split, horizon).set_index(["model", "other"])
+    shares = _pearson(tables["movie_share"], split, horizon).set_index("model")
     best = ranked.index[0]
     score = f"Pearson {_estimate(ranked.loc[best])} over {horizon}-step rollouts"
     if len(ranked) == 1:
         headline, sentences = f"{best} is the only model", [f"It scores {score}."]
     else:
         lead = differences.loc[best, ranked.index[1]]
-        headline = f"{best} is best" if lead["low"] > 0 else f"{best} leads, but not surely"
+        headline = f"{best} is best" if lead["low"] > 0 else f"{best} leads, but not clearly"
         sentences = [
             f"It scores {score}, ahead of {ranked.index[1]} by {_estimate(lead)}: {_verdict(lead)}."
         ]
-    seeing = [model for model in ranked.index if model not in BLIND]
-    if best in BLIND:
+    seeing = [model for model in ranked.index if model not in blind]
+    if best not in seeing:
         sentences.append(f"None of its score is due to the movie, which {best} never sees.")
     elif best not in shares.index:
         remedy = "add ar to `models`" if best == "arx" else "add it to `ablate`"
@@ -54,6 +57,13 @@ def find(tables: Mapping[str, pd.DataFrame], split: str, horizon: int) -> Findin
         }
     )
     return Findings(headline, sentences, models.rename_axis("Model").reset_index())
+
+
+def _pearson(table: pd.DataFrame, split: str, horizon: int) -> pd.DataFrame:
+    """An interval of no width had a single unit to resample, so it is no interval."""
+    rows = table[(table[["split", "horizon", "metric"]] == [split, horizon, "pearson"]).all(axis=1)]
+    wide = rows["high"] > rows["low"]
+    return rows.assign(low=rows["low"].where(wide), high=rows["high"].where(wide))
 
 
 def _estimate(row: pd.Series) -> str:
@@ -82,6 +92,8 @@ def _share(model: str, share: pd.Series, score: float) -> str:
 
 def _mismatch(model: str, aligned: float, mismatch: pd.Series, movie_helps: bool) -> str:
     """A paired share outranks this unpaired comparison, which is the less sensitive."""
+    if pd.isna(mismatch["value"]):
+        return "Mismatch was left out: the test film is too short to be played against itself."
     said = f"With another stimulus in place of the true one, {model} scores {_estimate(mismatch)}"
     agree = mismatch["low"] <= aligned <= mismatch["high"] and not movie_helps
     return f"{said}, so its aligned and mismatched scores agree." if agree else f"{said}."
@@ -91,5 +103,5 @@ def _against_autoregression(seeing: list[str], differences: pd.DataFrame) -> str
     if (seeing[0], "ar") not in differences.index:
         return "Autocorrelation alone can score well; add ar to `models` to see how well."
     if ahead := [model for model in seeing if differences.loc[(model, "ar"), "low"] > 0]:
-        return f"Surely ahead of autoregression from the seed alone (ar): {', '.join(ahead)}."
+        return f"Clearly ahead of autoregression from the seed alone (ar): {', '.join(ahead)}."
     return "No model that sees the movie is shown to beat autoregression from the seed alone (ar)."

@@ -17,7 +17,9 @@ def draw_gain(table: pd.DataFrame, contrast: str) -> Figure:
     )
     heights = [1.55, 2.75, 2.75] if len(terms) else [1.55, 1.7]
     figure = new_figure(sum(heights) + 0.2)
-    top, *middle, bottom = figure.subfigures(len(heights), 1, height_ratios=heights)
+    top, *middle, bottom = figure.subfigures(
+        len(heights), height_ratios=heights, squeeze=False
+    ).flat
     top.suptitle(f"A   {contrast}", x=0.01, ha="left", size=9, weight="bold")
     marked = list(profiles["id"].unique())
     draw_views(top, paint_differences(parcels["value"]), "Δr", rows=1, marked=marked)

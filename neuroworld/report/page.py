@@ -50,7 +50,9 @@ def _study(study: Mapping[str, Any], horizon: int) -> dict[str, Any]:
     gain = figures.get("alignment_gain")
     return {
         **study,
-        "findings": {split: find(tables, split, horizon) for split in study["splits"]},
+        "findings": {
+            split: find(tables, split, horizon, study["blind"]) for split in study["splits"]
+        },
         "not_past_only": [why for why in tables["scores"]["inputs"].unique() if why != "past-only"],
         "resampled": tables["intervals"]["resampled"].dropna().unique().tolist(),
         "pictures": {name: _picture(Path(f"{s}.png")) for name, s in study["figures"].items()},

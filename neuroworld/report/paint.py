@@ -28,7 +28,7 @@ def paint_scores(values: pd.Series) -> Painted:
 
 def paint_differences(values: pd.Series) -> Painted:
     """On a scale that is centred on zero."""
-    reach = max(values.abs().max(), 0.01)
+    reach = np.fmax(values.abs().max(), 0.01)
     return _paint(values, ScalarMappable(Normalize(-reach, reach), colormaps["RdBu_r"]))
 
 

@@ -53,8 +53,10 @@ def draw_views(
                     arrowprops={"arrowstyle": "-", "lw": 0.6, "color": INK, "shrinkB": 0},
                 )
     if painted.scale:
-        shape = {"shrink": 0.5, "aspect": 18} if rows == 2 else {"shrink": 0.75, "aspect": 12}
-        figure.colorbar(painted.scale, ax=panels, label=label, pad=0.02, **shape)
+        shrink, aspect = (0.5, 18) if rows == 2 else (0.75, 12)
+        figure.colorbar(
+            painted.scale, ax=panels, label=label, pad=0.02, shrink=shrink, aspect=aspect
+        )
 
 
 def _render(

@@ -1,5 +1,6 @@
 """A small simulated literature in Neurosynth's format, whose terms mark the planted parcels."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import nibabel as nib
@@ -46,7 +47,7 @@ def write_literature(folder: Path, parcels: int) -> dict[str, Path]:
     uses = topics[:, None] == np.array(list(regions))
     weights = sparse.csc_matrix(uses * random.uniform(0.1, 0.4, uses.shape))
 
-    writers = {
+    writers: dict[str, Callable[[Path], object]] = {
         "coordinates.tsv.gz": lambda path: coordinates.to_csv(path, sep="\t", index=False),
         "metadata.tsv.gz": lambda path: studies.to_csv(path, sep="\t", index=False),
         "features.npz": lambda path: sparse.save_npz(path, weights),
@@ -61,7 +62,8 @@ def write_literature(folder: Path, parcels: int) -> dict[str, Path]:
 
 def _regions(vertices_mm: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
     """The vertices at which each term's studies report peaks."""
-    labels, regions = fslr_labels(1000), {}
+    labels = fslr_labels(1000)
+    regions: dict[str, np.ndarray] = {}
     free = labels > 0
     for modality, ids in planted_parcels().items():
         regions |= dict.fromkeys(PLANTED_TERMS[modality], np.flatnonzero(np.isin(labels, ids)))

@@ -33,6 +33,7 @@ def test_a_table_is_joined_by_parcel_id(tmp_path):
         ("term,1\npain,1\n", "lacks '2'"),
         ("term,0,1\npain,1,1\n", "has '0'"),
         ("term,1,2\npain,1,1\npain,2,2\n", "line 3: the term 'pain'"),
+        ("term,1,2\npain,1,1\nsee above\n", "line 3: the row has no value"),
         ("term,1,2\n", "lists no term"),
     ],
 )

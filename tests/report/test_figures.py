@@ -2,6 +2,7 @@ import base64
 import io
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +89,18 @@ def test_a_supplied_table_ranks_its_planted_match_first(tmp_path):
     terms = planted.build_table(project, "alignment_gain").query("kind == 'term'")
     assert terms["term"].iloc[0] == "d"
     assert list(terms["passed"]) == [True, False, False, False, False]
+
+
+def test_a_test_film_too_short_for_mismatch_is_said_to_be(project, tmp_path):
+    shutil.copytree(project.config.results / "literature", tmp_path / "literature")
+    short = planted.simulated_project(tmp_path)
+    planted.write_results(short)
+    scores = tmp_path / "demo/scores/by_parcel.tsv"
+    write_tsv(scores, read_tsv(scores).query("condition != 'mismatch'"))
+    for figure in ("conditions", "alignment_gain"):
+        planted.build_table(short, figure)
+        planted.draw(short, figure, ["svg"])
+        assert "too short for Mismatch" in (tmp_path / f"demo/figures/{figure}.svg").read_text()
 
 
 def test_equal_models_show_no_multimodal_loss():

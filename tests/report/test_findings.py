@@ -1,11 +1,12 @@
 import numpy as np
+import pytest
 
 from neuroworld.report.findings import find
 from tests.report.planted import summaries
 
 
 def said(scores, **rest):
-    findings = find(summaries(scores, **rest), "given", 20)
+    findings = find(summaries(scores, **rest), "given", 20, blind=("persistence", "ar"))
     return " ".join([findings.headline, *findings.sentences])
 
 
@@ -19,7 +20,7 @@ def test_a_clear_result_names_the_model_its_lead_and_the_movies_share():
 
 def test_noise_unrelated_to_the_movie_is_reported_as_such():
     text = said({"neuroworld": 0.203, "ar": 0.2}, mismatch=0.201, share=0.002)
-    assert text.startswith("neuroworld leads, but not surely")
+    assert text.startswith("neuroworld leads, but not clearly")
     assert "no evidence that the movie helps" in text
     assert "aligned and mismatched scores agree" in text
     assert "No model that sees the movie is shown to beat autoregression" in text
@@ -36,9 +37,10 @@ def test_another_models_share_is_not_passed_off_as_the_winners():
     assert "The movie helps: neuroworld gains" in text
 
 
-def test_nothing_is_sure_without_an_interval():
-    text = said({"neuroworld": 0.3, "ar": 0.2}, mismatch=0.1, share=0.1, margin=np.nan)
-    assert "not surely" in text
+@pytest.mark.parametrize("margin", [0, np.nan])
+def test_nothing_is_sure_without_an_interval(margin):
+    text = said({"neuroworld": 0.3, "ar": 0.2}, mismatch=0.1, share=0.1, margin=margin)
+    assert "not clearly" in text
     assert "too little test data" in text
     assert "nan" not in text
 

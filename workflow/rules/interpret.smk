@@ -1,4 +1,4 @@
-"""Term maps, once per atlas, and the table behind each figure."""
+# Term maps, once per atlas, and the table behind each figure.
 
 from neuroworld.plan import interpret as plan_interpret
 

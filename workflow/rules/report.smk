@@ -1,4 +1,4 @@
-"""The figures, a rule each, and the report."""
+# The figures, a rule each, and the report.
 
 from neuroworld.plan import interpret as plan_interpret
 from neuroworld.plan import report as plan_report
@@ -21,10 +21,10 @@ for name, caption in CAPTIONS.items():
         output:
             png=report(FIGURE + ".png", caption, category="{dataset}", labels={"figure": name}),
             svg=FIGURE + ".svg",
-        wildcard_constraints:
-            figure=name,
         log:
             LOGS + "/{dataset}/draw/{figure}.log",
+        wildcard_constraints:
+            figure=name,
         conda:
             ENVIRONMENT
         params:

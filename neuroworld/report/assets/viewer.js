@@ -11,7 +11,7 @@ const reach = vertices.reduce((largest, value) => Math.max(largest, Math.abs(val
 // Screen x, y and nearness of every vertex. With no turn or tilt, the eye is on the left.
 function project(turn, tilt, width, height) {
   const [cosTurn, sinTurn, cosTilt, sinTilt] = [turn, tilt].flatMap((a) => [Math.cos(a), Math.sin(a)]);
-  const zoom = (0.53 * height) / reach;
+  const zoom = (0.62 * height) / reach;
   const points = new Float32Array(vertices.length);
   for (let i = 0; i < vertices.length; i += 3) {
     const across = -vertices[i + 1], near = -vertices[i], up = vertices[i + 2];
@@ -38,7 +38,7 @@ function rasterise(image, points, sides, labels, colours) {
       const area = ux * vy - uy * vx;
       if (side ? area <= 0 : area >= 0) continue; // faces away; the mirrored side winds the other way
       const light = 0.55 + (0.45 * Math.abs(area)) / Math.hypot(uy * vz - uz * vy, uz * vx - ux * vz, area);
-      const parcel = labels[a / 3];
+      const parcel = labels[b / 3] === labels[c / 3] ? labels[b / 3] : labels[a / 3];
       const left = Math.max(0, Math.ceil(points[a] + Math.min(0, ux, vx)));
       const right = Math.min(width - 1, points[a] + Math.max(0, ux, vx));
       const top = Math.max(0, Math.ceil(points[a + 1] + Math.min(0, uy, vy)));

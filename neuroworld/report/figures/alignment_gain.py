@@ -7,4 +7,5 @@ from neuroworld.report.gain_panels import draw_gain
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    return draw_gain(table, "Aligned minus Mismatch")
+    remark = "" if table["value"].notna().any() else ": the test film is too short for Mismatch"
+    return draw_gain(table, f"Aligned minus Mismatch{remark}")

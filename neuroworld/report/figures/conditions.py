@@ -19,14 +19,20 @@ def draw(table: pd.DataFrame) -> Figure:
     dots = {"s": 3 if len(table) > 200 else 9, "alpha": 0.45, "linewidths": 0}
     for x, (condition, (_, _, colour)) in enumerate(CONDITIONS.items()):
         values = table[condition].dropna()
+        if values.empty:
+            continue
         swarm.scatter(x + _spread(values.to_numpy()), values, color=colour, **dots)
         swarm.hlines(values.mean(), x - 0.3, x + 0.3, INK, lw=1.2)
         swarm.text(x + 0.32, values.mean(), f"{values.mean():.3f}", va="center", weight="bold")
     swarm.axhline(0, color=MUTED, lw=0.5, zorder=0)
     swarm.set_xticks(range(3), [f"{name}\n{what}" for name, what, _ in CONDITIONS.values()])
     swarm.set(xlim=(-0.45, 2.7), ylabel=f"Pearson r per parcel, {table['model'].iloc[0]}")
-    paired.scatter(table["mismatch"], table["rollout"], color=ACCENT, **dots)
     both = table[["mismatch", "rollout"]].dropna().to_numpy()
+    if not len(both):
+        paired.text(0.5, 0.5, "The test film is too short for Mismatch.", ha="center")
+        paired.set_axis_off()
+        return figure
+    paired.scatter(*both.T, color=ACCENT, **dots)
     paired.plot(*[(both.min(), both.max())] * 2, color=MUTED, lw=0.6, zorder=0)
     paired.set(xlabel="Mismatch, r", ylabel="Rollout, r", aspect="equal")
     paired.set_title(

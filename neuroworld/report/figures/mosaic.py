@@ -14,7 +14,7 @@ CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
 
 def draw(table: pd.DataFrame) -> Figure:
     figure = new_figure(6.1)
-    top, bottom = figure.subfigures(2, height_ratios=[4.2, 1.8])
+    top, bottom = figure.subfigures(2, height_ratios=[4.2, 1.8], squeeze=False).flat
     draw_views(top, paint_mosaic(table))
     wins = table.pivot_table("wins", "network", "modality", "sum", sort=False)
     names = list(wins.columns)

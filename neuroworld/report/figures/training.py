@@ -24,9 +24,8 @@ def draw(table: pd.DataFrame) -> Figure:
         axes = figure.add_subplot(rows, columns, place)
         for column, (name, colour) in curves.items():
             for i, (_, seed) in enumerate(own.dropna(subset=column).groupby("seed")):
-                marker = "o" if len(seed) < 15 else ""
-                style = {"color": colour, "marker": marker, "label": None if i else name}
-                axes.plot(seed["epoch"], seed[column], **style)
+                line = "o-" if len(seed) < 15 else "-"
+                axes.plot(seed["epoch"], seed[column], line, color=colour, label="" if i else name)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.set(title=title, xlabel="Epoch", ylabel=label)
         if place == 1:
