@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ def event_columns(tables: Iterable[Events]) -> list[Column]:
     seen: dict[str, set[str]] = {}
     for events in tables:
         for name, cells in events.table.items():
-            filled = (cell for cell in cells.unique() if cell.lower() not in BLANKS)
+            filled = (normalize("NFKC", c) for c in cells.unique() if c.lower() not in BLANKS)
             seen.setdefault(str(name), set()).update(filled)
     columns: list[Column] = []
     for name, cells in sorted(seen.items()):
@@ -75,10 +76,10 @@ def event_features(events: Events, columns: Sequence[Column], duration_s: float 
     last_s = float(np.max(events.ends_s + 1e-4 * instant, initial=0.0))
     rows = table_row_count(events.path, last_s, duration_s)
     values = np.zeros((rows + 2, len(columns)))
+    onset, end = (np.round(times_s * HZ, 6) for times_s in (events.onsets_s, events.ends_s))
     places = {column: index for index, column in enumerate(columns)}
     for name in dict.fromkeys(name for name, _ in columns):
         place, weight = _entries(events, name, places)
-        onset, end = (np.round(t * HZ, 6) for t in (events.onsets_s, events.ends_s))
         used = ~np.isnan(place * weight) & (end >= 0)
         place, weight, point = place[used].astype(int), weight[used], instant[used]
         # Differences between rows: a step up at each onset and a step down at each end.
@@ -105,4 +106,4 @@ def _entries(
     if (name, None) in places:
         return ones * places[name, None], numbers(events.table, name, events.path)
     labels = {label: index for (column, label), index in places.items() if column == name}
-    return events.table[name].map(labels).to_numpy(float), ones
+    return events.table[name].str.normalize("NFKC").map(labels).to_numpy(float), ones

@@ -157,8 +157,9 @@ def _on_time(
     resampler, written = av.AudioResampler("flt", rate=rate), 0
     for frame in chain.from_iterable(map(resampler.resample, chain(frames, [None]))):
         samples = frame.to_ndarray().reshape(frame.samples, -1).mean(axis=1)
-        zero_s = frame.time if zero_s is None else zero_s
-        late = round((frame.time - zero_s) * rate) - written
+        time_s = frame.time or 0.0
+        zero_s = time_s if zero_s is None else zero_s
+        late = round((time_s - zero_s) * rate) - written
         if not written or abs(late) > GAP_S * rate:
             samples = np.pad(samples, (late, 0)) if late > 0 else samples[-late:]
         written += len(samples)

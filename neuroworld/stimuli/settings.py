@@ -29,13 +29,13 @@ class Backbone(Pretrained):
 
 
 class Video(Backbone):
-    checkpoint: str = Field("facebook/vjepa2-vitg-fpc64-256", min_length=1)
+    checkpoint: str = Field(default="facebook/vjepa2-vitg-fpc64-256", min_length=1)
     """A V-JEPA 2 model: a Hugging Face name or a local folder."""
-    frames: int = Field(64, ge=2, multiple_of=2)
+    frames: int = Field(default=64, ge=2, multiple_of=2)
     """Frames in a clip, spread evenly over its window."""
     window_s: PositiveFloat = 4.0
     """Each clip looks this far back from the end of its row."""
-    size_px: int = Field(256, ge=16, multiple_of=16)
+    size_px: int = Field(default=256, ge=16, multiple_of=16)
     """Side of the central square that the model sees."""
     hz: PositiveFloat = 2.0
     """Clips, and so feature rows, per second."""
@@ -43,11 +43,11 @@ class Video(Backbone):
 
 
 class Audio(Backbone):
-    checkpoint: str = Field("facebook/w2v-bert-2.0", min_length=1)
+    checkpoint: str = Field(default="facebook/w2v-bert-2.0", min_length=1)
     """A Wav2Vec-BERT 2.0 model: a Hugging Face name or a local folder."""
-    window_s: float = Field(10.0, ge=0.5, multiple_of=0.5)
+    window_s: float = Field(default=10.0, ge=0.5, multiple_of=0.5)
     """The model hears this far back from the end of each row."""
-    normalise_s: float = Field(60.0, ge=0.5, multiple_of=0.5)
+    normalise_s: float = Field(default=60.0, ge=0.5, multiple_of=0.5)
     """Each window is standardised by the statistics of this much of the past."""
     mode: Literal["past_only", "tribe"] = "past_only"
     """`tribe` encodes 60 s chunks both ways, so it hears the future and is labelled non-causal."""
@@ -61,7 +61,7 @@ class Audio(Backbone):
 
 
 class Text(Backbone):
-    checkpoint: str = Field("meta-llama/Llama-3.2-3B", min_length=1)
+    checkpoint: str = Field(default="meta-llama/Llama-3.2-3B", min_length=1)
     """A Llama model: a Hugging Face name or a local folder."""
     context_words: PositiveInt = 1024
     """Each word is read after at least this many earlier ones, and fewer than twice as many."""
@@ -70,7 +70,7 @@ class Text(Backbone):
 
 
 class Transcription(Pretrained):
-    checkpoint: str = Field("openai/whisper-small", min_length=1)
+    checkpoint: str = Field(default="openai/whisper-small", min_length=1)
     """A Whisper model: a Hugging Face name or a local folder."""
     language: str | None = None
     """Such as `en`; by default Whisper guesses it."""

@@ -94,7 +94,7 @@ def _subtitles(path: Path) -> Iterator[tuple[int, Word]]:
             f"{path} cannot be read as UTF-8 text ({error}). Check the path and the encoding."
         ) from error
     starts = [index for index, line in enumerate(lines) if "-->" in line]
-    if not starts and any(line.strip() and not line.startswith("WEBVTT") for line in lines):
+    if not starts and not lines[0].startswith("WEBVTT"):
         raise InputError(
             f"{path} has no cue times such as 00:00:01,000 --> 00:00:02,500. Add them."
         )
