@@ -6,7 +6,7 @@ clips played one after another.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 
 import av
@@ -35,8 +35,14 @@ def decode_frames(path: Path) -> Frames:
         if stream is None:
             raise InputError(f"{path} has no pictures. List it under `audio`, not `video`.")
         stream.thread_type = "AUTO"
-        converter, first_s = VideoReformatter(), None
+        converter, first_s, last_s = VideoReformatter(), None, -np.inf
         for frame in container.decode(stream):
+            if frame.pts is None or frame.time < last_s:
+                raise InputError(
+                    f"{path} has frames whose timestamps are missing or out of order. "
+                    "Encode it again as mp4 or mkv."
+                )
+            last_s = frame.time
             first_s = frame.time if first_s is None else first_s
             yield frame.time - first_s, partial(_upright, frame, converter)
 
@@ -150,12 +156,20 @@ def _choose_track(path: Path, container: InputContainer, track: int | None) -> a
     return tracks[track]
 
 
+def _resampled(frames: Iterator[av.AudioFrame], rate: int) -> Iterator[av.AudioFrame]:
+    """A broadcast recording may switch between stereo and 5.1; each stretch gets a resampler."""
+    for _, stretch in groupby(frames, lambda f: (f.format.name, f.layout.name, f.rate)):
+        resampler = av.AudioResampler("flt", rate=rate)
+        for frame in chain(stretch, [None]):
+            yield from resampler.resample(frame)
+
+
 def _on_time(
     frames: Iterator[av.AudioFrame], rate: int, zero_s: float | None
 ) -> Iterator[np.ndarray]:
     """The mean of the channels, with late starts and gaps filled and early samples dropped."""
-    resampler, written = av.AudioResampler("flt", rate=rate), 0
-    for frame in chain.from_iterable(map(resampler.resample, chain(frames, [None]))):
+    written = 0
+    for frame in _resampled(frames, rate):
         samples = frame.to_ndarray().reshape(frame.samples, -1).mean(axis=1)
         time_s = frame.time or 0.0
         zero_s = time_s if zero_s is None else zero_s

@@ -1,6 +1,7 @@
 """One conformance test for the frame readers and one for the resamplers, and bad files."""
 
 import tracemalloc
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -31,7 +32,10 @@ VARIABLE_S = np.cumsum([0, *np.random.default_rng(0).choice([0.04, 0.08, 0.2], 5
 
 
 def needs(library):
-    pytest.importorskip(library, exc_type=ImportError)
+    try:
+        import_module(library)
+    except (ImportError, OSError):  # torchaudio built for another torch raises the second
+        pytest.skip(f"{library} does not import")
 
 
 @pytest.fixture(params=["pyav", "decord"])
@@ -123,6 +127,16 @@ def test_a_track_can_be_chosen(tmp_path):
         waveform([path], track=2)
 
 
+def test_a_change_of_channels_and_a_gap_keep_later_sound_on_time(tmp_path):
+    parts = [
+        write_media(tmp_path / f"{start_s}.ts", tracks=[track], sound_start_s=start_s)
+        for start_s, track in ((1, np.zeros((48_000, 2))), (3, beep(0.5, 1.0, channels=6)))
+    ]
+    (tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    # The encoder's 21 ms of priming come first.
+    assert beep_onset_s(waveform([tmp_path / "joined.ts"])) == pytest.approx(2.521, abs=0.002)
+
+
 def test_joined_clips_are_cut_to_length_and_a_mute_one_is_silence(tmp_path, hear):
     times_s = np.arange(9) / 8  # one frame more than the second that each clip is to last
     mute = write_media(tmp_path / "a.mp4", FRAMES[:9], times_s)
@@ -141,6 +155,13 @@ def test_a_truncated_file_fails_by_name(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match=f"half{suffix} is truncated"):
         probe(path)
+
+
+def test_frames_out_of_order_are_refused(tmp_path):
+    part = write_media(tmp_path / "twice.ts", FRAMES, STEADY_S)
+    part.write_bytes(2 * part.read_bytes())
+    with pytest.raises(InputError, match=r"twice\.ts has frames whose timestamps"):
+        shown([part], [4.0])
 
 
 def test_a_missing_file_fails_by_name(tmp_path):
