@@ -31,7 +31,7 @@ def draw_gain(table: pd.DataFrame, contrast: str) -> Figure:
             name = profile["name"].iloc[0].removeprefix("7Networks_")
             _bars(axes, profile["term"], profile["value"], ACCENT)
             axes.set_title(f"{i + 1}  {name}, Δr {gain:.2f}", size=7, loc="right")
-            axes.set_xlabel("Value in the term map" if own_table else "Association with term, r")
+            axes.set_xlabel("Term map value" if own_table else "Association, r")
         left, right = bottom.subplots(1, 2, width_ratios=[3, 2])
         _spin_results(left, terms)
     else:
@@ -66,4 +66,4 @@ def _bars(axes: Axes, names: pd.Series, values: pd.Series, colour: str | list[st
     axes.set_yticks(range(len(names)), short, size=6.5)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
-    axes.locator_params(axis="x", nbins=4)
+    axes.locator_params(axis="x", nbins=3)

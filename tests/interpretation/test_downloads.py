@@ -2,14 +2,19 @@ import hashlib
 import io
 from urllib.error import URLError
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
+from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError
 from neuroworld.interpretation import downloads
 from neuroworld.interpretation.neurosynth import V7_STUDIES, V7_TERMS, read_literature, v7_files
+from neuroworld.plan import interpret
+from neuroworld.stages import fetch_literature
+from tests.report.planted import run, simulated_project
 
 
 def serve(monkeypatch, folder, studies=V7_STUDIES):
@@ -83,3 +88,22 @@ def test_no_network_is_one_message(monkeypatch):
     monkeypatch.setattr(downloads, "urlopen", refuse)
     with pytest.raises(InputError, match=r"no route.*decoding\.terms"):
         downloads.download_terms()
+
+
+def test_fetching_and_tabulating_keep_the_default_terms_in_their_order(tmp_path, monkeypatch):
+    """Only the Talairach study, which alone uses term 000, reaches parcel 2."""
+    serve(monkeypatch, tmp_path / "server")
+    labels = np.int16([1, 2]).reshape(2, 1, 1)
+    affine = nib.affines.from_matvec(2 * np.eye(3), [50, 2, -4])
+    nib.save(nib.Nifti1Image(labels, affine), tmp_path / "schaefer.nii.gz")
+    monkeypatch.setattr(
+        fetch_literature, "schaefer_volume", lambda *_: tmp_path / "schaefer.nii.gz"
+    )
+    monkeypatch.setattr(fetch_literature, "download_terms", lambda: ["007", "000"])
+    project, sources = simulated_project(tmp_path), tmp_path / "got/sources.json"
+    run(interpret.neurosynth(project, "2"), {}, sources=sources)
+    outputs = {name: tmp_path / f"{name}.tsv" for name in ("maps", "profiles")}
+    run(interpret.term_tables(project, "neurosynth", "2"), {"sources": sources}, **outputs)
+    maps = read_tsv(outputs["maps"])
+    assert list(maps["term"]) == ["007", "000"]
+    assert list(maps["2"] > 3.4) == [False, True]
