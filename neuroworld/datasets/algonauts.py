@@ -35,7 +35,7 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
                 viewings += _viewings(subject, path, folder, faults)
             else:
                 unread.append(path)
-    stimuli = {name: _stimulus(root, name) for name in {v.stimulus for v in viewings}}
+    stimuli = {name: stimulus_named(root, name) for name in {v.stimulus for v in viewings}}
     notes = ["The series were cleaned and z-scored over whole runs before their release."]
     for subject in sorted({viewing.subject for viewing in viewings}):
         if holes := stimuli.keys() - {v.stimulus for v in viewings if v.subject == subject}:
@@ -75,11 +75,14 @@ def _viewings(subject: str, path: Path, folder: Path, faults: list[str]) -> list
     return viewings
 
 
-def _stimulus(root: Path, name: str) -> Stimulus:
+def stimulus_named(root: Path, name: str) -> Stimulus:
     """Consecutive segments overlap by some seconds, so an episode or a film is one group."""
     if re.match(r"s\d\de", name):
         group, place = name[:6], f"friends/s{int(name[1:3])}"
         movie = words = f"friends_{name}"
+    elif re.fullmatch(r"[a-z]+\d", name):  # out of distribution, such as `chaplin1`
+        group, place = name[:-1], f"ood/{name[:-1]}"
+        movie, words = f"task-{name}_video", f"ood_{name}"
     else:
         group, place = name[:-2], f"movie10/{name[:-2]}"
         movie, words = name, f"movie10_{name}"

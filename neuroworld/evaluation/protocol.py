@@ -1,7 +1,7 @@
 """Which volumes are forecast from which, and the one door between data and a forecaster."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -102,17 +102,16 @@ def query_for(
 
 
 @torch.no_grad()
-def forecast(
+def each_forecast(
     model: Forecaster,
     samples: Samples,
     requests: Iterable[Request],
     bin_rows: Sequence[BinRows] | None = None,
-) -> np.ndarray:
-    """The forecasts joined in time, shaped like `samples.bold`; zero where there is none."""
+) -> Iterator[tuple[Request, slice, np.ndarray]]:
+    """Each request, with the rows of `samples.bold` that it forecasts and their forecast."""
     groups = defaultdict(list)
     for request in sorted(requests, key=lambda request: -request.steps):
         groups[samples.segments[request.segment].subject, request.known].append(request)
-    joined = np.zeros_like(samples.bold)
     for group in groups.values():
         while group:
             positions = model.history_tr + group[0].known + group[0].steps
@@ -121,5 +120,17 @@ def forecast(
             query = query_for(samples, batch, model.history_tr, model.device, bin_rows)
             for request, values in zip(batch, model.forecast(query).cpu().numpy(), strict=True):
                 first = samples.segments[request.segment].row + request.seed + 1
-                joined[first : first + request.steps] = values[: request.steps]
+                yield request, slice(first, first + request.steps), values[: request.steps]
+
+
+def forecast(
+    model: Forecaster,
+    samples: Samples,
+    requests: Iterable[Request],
+    bin_rows: Sequence[BinRows] | None = None,
+) -> np.ndarray:
+    """The forecasts joined in time, shaped like `samples.bold`; zero where there is none."""
+    joined = np.zeros_like(samples.bold)
+    for _, rows, values in each_forecast(model, samples, requests, bin_rows):
+        joined[rows] = values
     return joined

@@ -31,25 +31,35 @@ def mode_of(series: Series, settings: Cleaning) -> str:
     return settings.mode
 
 
+class DriftFilter:
+    """A one-way, first-order high-pass filter: each volume minus a running mean of earlier ones.
+
+    The mean starts as a plain average, so there is no start-up transient.
+    """
+
+    def __init__(self, tr_s: float, high_pass_hz: float) -> None:
+        self.tr_s, self.rate = tr_s, 1 - math.exp(-2 * math.pi * high_pass_hz * tr_s)
+        self.drift, self.seen, self.previous = np.zeros(1), 0, 0
+
+    def step(self, volume: int, values: np.ndarray) -> np.ndarray | None:
+        """Filter the (K,) values of the next usable volume; None when it has no past."""
+        if (volume - self.previous - 1) * self.tr_s >= RESTART_S:
+            self.seen = 0
+        deviation = values - self.drift
+        self.seen, self.previous = self.seen + 1, volume
+        self.drift = self.drift + max(self.rate, 1 / self.seen) * deviation
+        return deviation if self.seen > 1 else None
+
+
 def remove_drift(
     values: np.ndarray, usable: np.ndarray, tr_s: float, high_pass_hz: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A one-way, first-order high-pass filter: each volume minus a running mean of earlier ones.
-
-    The mean starts as a plain average, so there is no start-up transient. Returns the filtered
-    (T, K) values, and which volumes have one: those that are usable and have a past.
-    """
-    rate = 1 - math.exp(-2 * math.pi * high_pass_hz * tr_s)
+    """The filtered (T, K) values, and which volumes have one: the usable that have a past."""
     filtered, has_past = np.zeros(values.shape), np.zeros(len(values), bool)
-    drift, seen, previous = np.zeros(values.shape[1]), 0, 0
-    for volume in np.flatnonzero(usable):
-        if (volume - previous - 1) * tr_s >= RESTART_S:
-            seen = 0
-        deviation = values[volume] - drift
-        if seen:
+    high_pass = DriftFilter(tr_s, high_pass_hz)
+    for volume in np.flatnonzero(usable).tolist():
+        if (deviation := high_pass.step(volume, values[volume])) is not None:
             filtered[volume], has_past[volume] = deviation, True
-        seen, previous = seen + 1, volume
-        drift += max(rate, 1 / seen) * deviation
     return filtered, has_past
 
 

@@ -11,9 +11,10 @@ import numpy as np
 from neuroworld.artefacts.rows import SIDES, Side, Viewing
 from neuroworld.artefacts.samples import Samples, Segment, Shape
 from neuroworld.artefacts.scalers import BoldScaler, FeatureScaler, Scalers
-from neuroworld.artefacts.series import read_series
+from neuroworld.artefacts.series import Series, read_series
 from neuroworld.errors import InputError
 from neuroworld.fmri import clean
+from neuroworld.fmri.settings import Cleaning
 from neuroworld.samples.align import Placement, place
 from neuroworld.samples.scale import components_for
 from neuroworld.samples.settings import Assembly
@@ -55,14 +56,20 @@ def assemble(
     plan: Assembly, series: SeriesFiles, streams: Streams, networks: Sequence[str]
 ) -> tuple[dict[Side, Samples], Scalers]:
     """Split, clean, scale and align; everything fitted is fitted on `train`."""
-    pieces = _cut(plan, series, streams)
+    pieces = cut(plan, series, streams)
     by_subject = defaultdict(list)
     for piece in pieces:
         by_subject[piece.viewing.subject].append(piece)
     cleaned: dict[Piece, Cleaned] = {}
     bold_scalers, modes = {}, set()
     for subject, own in by_subject.items():
-        bold_scalers[subject], modes_used = _clean_subject(own, series, plan, cleaned)
+        runs = {run: read_series(series[subject, run]) for run in {p.viewing.run for p in own}}
+        bold_scalers[subject], modes_used = clean_subject(own, runs, plan.cleaning, cleaned)
+        if np.isnan(bold_scalers[subject].scale).all():
+            raise InputError(
+                f"Subject {subject} has no usable `train` volume in the split '{plan.split}', so "
+                "no readout can be fitted. Choose another split, or leave them out with `subjects`."
+            )
         modes |= modes_used
 
     training = [piece for piece in pieces if piece.span.side == "train"]
@@ -97,7 +104,7 @@ def assemble(
                 f"The split '{plan.split}' leaves no usable volume in `{side}`. Check the "
                 "censoring, or add stimuli."
             )
-        sides[side] = _stack(shape, own, cleaned, streams, feature_scalers)
+        sides[side] = stack(shape, own, cleaned, streams, feature_scalers)
     caveats = [BOLD_CAVEATS[mode] for mode in sorted(modes & BOLD_CAVEATS.keys())]
     caveats += _feature_caveats({modality: streams[modality] for modality in feature_scalers})
     return sides, Scalers(bold_scalers, feature_scalers, tuple(caveats))
@@ -109,7 +116,7 @@ def stimulus_length_s(stimulus: str, streams: Streams) -> float | None:
     return max(filter(None, lengths), default=None)
 
 
-def _cut(plan: Assembly, series: SeriesFiles, streams: Streams) -> list[Piece]:
+def cut(plan: Assembly, series: SeriesFiles, streams: Streams) -> list[Piece]:
     volumes = {run: len(read_series(path).keep) for run, path in series.items()}
     lengths_s = {name: stimulus_length_s(name, streams) for name in plan.stimuli}
     ordered = sorted(plan.viewings, key=lambda v: (v.subject, v.run, v.onset_s or 0, v.stimulus))
@@ -126,17 +133,24 @@ def _cut(plan: Assembly, series: SeriesFiles, streams: Streams) -> list[Piece]:
     return [piece for piece in pieces if len(piece.volumes) >= MIN_VOLUMES]
 
 
-def _clean_subject(
-    pieces: Sequence[Piece], series: SeriesFiles, plan: Assembly, cleaned: dict[Piece, Cleaned]
+def clean_subject(
+    pieces: Sequence[Piece],
+    series: Mapping[str, Series],
+    cleaning: Cleaning,
+    cleaned: dict[Piece, Cleaned],
+    scaler: BoldScaler | None = None,
 ) -> tuple[BoldScaler, set[str]]:
-    """Add one subject's pieces to `cleaned`; returns the scaler and the cleaning modes used."""
+    """Add one subject's pieces to `cleaned`; returns the scaler and the cleaning modes used.
+
+    `series` is by run. Unless a scaler is given, one is fitted on the `train` pieces.
+    """
     subject, tr_s = pieces[0].viewing.subject, pieces[0].viewing.tr_s
     by_run = defaultdict(list)
     for piece in pieces:
         by_run[piece.viewing.run].append(piece)
     runs, sides, modes = [], [], set()
     for run, own in by_run.items():
-        raw = read_series(series[subject, run])
+        raw = series[run]
         side = np.full(len(raw.keep), clean.UNUSED)
         for piece in own:
             if (side[piece.in_scan] != clean.UNUSED).any():
@@ -145,15 +159,10 @@ def _clean_subject(
                     "clip. Check onset_s and duration_s."
                 )
             side[piece.in_scan] = SIDES.index(piece.span.side)
-        runs.append(clean.filter_run(raw, side, tr_s, plan.cleaning))
+        runs.append(clean.filter_run(raw, side, tr_s, cleaning))
         sides.append(side)
-        modes.add(clean.mode_of(raw, plan.cleaning))
-    scaler = clean.fit_scaler(runs, sides)
-    if np.isnan(scaler.scale).all():
-        raise InputError(
-            f"Subject {subject} has no usable `train` volume in the split '{plan.split}', so no "
-            "readout can be fitted. Choose another split, or leave them out with `subjects`."
-        )
+        modes.add(clean.mode_of(raw, cleaning))
+    scaler = scaler or clean.fit_scaler(runs, sides)
     for filtered, own in zip(runs, by_run.values(), strict=True):
         values, observed = clean.apply_scaler(filtered, scaler)
         for piece in own:
@@ -161,7 +170,7 @@ def _clean_subject(
     return scaler, modes
 
 
-def _stack(
+def stack(
     shape: Shape,
     pieces: Sequence[Piece],
     cleaned: dict[Piece, Cleaned],

@@ -16,12 +16,13 @@ class Stream:
     path: Path
     ready_made_hz: float | None = None
     open_ended: bool = False  # words and events: the film may go on, silent, after the last row
+    held: Features | None = None  # already in memory; `path` then only names it in messages
 
     def load(self, until_s: float = 0.0) -> Features:
         """An open-ended stream is padded with silence as far as `until_s`."""
         if self.ready_made_hz is not None:
             return Features(_read_ready_made(self.path), self.ready_made_hz, past_only=False)
-        features = read_features(self.path)
+        features = self.held or read_features(self.path)
         missing = int(np.ceil(until_s * features.hz)) - len(features.values)
         if self.open_ended and missing > 0:
             padded = np.pad(features.values, [(0, missing), (0, 0), (0, 0)])

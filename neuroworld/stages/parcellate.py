@@ -1,7 +1,6 @@
 """Write the raw parcel series of one subject's runs, leaving alone those that are up to date."""
 
 import logging
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,11 @@ from neuroworld.artefacts.series import Series, read_series_provenance, write_se
 from neuroworld.artefacts.store import Header, digest, file_digest, slug
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError, raise_faults
-from neuroworld.fmri.atlas import Atlas, read_atlas
-from neuroworld.fmri.bold import Bold
-from neuroworld.fmri.matching import check_own_atlas, schaefer_space
+from neuroworld.fmri.fetched import Atlases
 from neuroworld.fmri.parcellate import parcellate_scan
 from neuroworld.fmri.settings import Parcellation
 from neuroworld.fmri.spaces import is_parcel_array
 from neuroworld.fmri.stamps import scan_stamp
-from neuroworld.fmri.surface import FSLR_SIZES, FSLR_VERTICES, fslr_labels
 from neuroworld.stages.job import Job
 
 log = logging.getLogger("neuroworld")
@@ -30,17 +26,7 @@ def run(job: Job) -> None:
     settings = Parcellation(**job.settings["parcellation"])
     parcels = read_tsv(job.input("parcels"))
     fetched = read_manifests(job.inputs["atlas"])
-
-    @cache
-    def load(space: str) -> Atlas:
-        return _load_atlas(space, fetched, settings.schaefer_size)
-
-    def atlas_for(scan: Scan, bold: Bold) -> Atlas:
-        if not settings.atlas_files:
-            return load(schaefer_space(scan, bold))
-        check_own_atlas(scan, bold, load("own"), settings.atlas_files, settings.atlas_space)
-        return load("own")
-
+    atlases = Atlases(fetched, settings)
     shared = {
         "settings": job.settings["parcellation"],
         "code": job.code,
@@ -54,7 +40,7 @@ def run(job: Job) -> None:
         files[name] = job.outputs["manifest"].with_suffix("") / f"{slug(name)}.safetensors"
         if not _is_current(files[name], provenance):
             try:
-                series = parcellate_scan(scan, parcels, settings, atlas_for)
+                series = parcellate_scan(scan, parcels, settings, atlases.for_scan)
             except InputError as error:
                 faults.append(str(error))
             else:
@@ -62,18 +48,6 @@ def run(job: Job) -> None:
                 write_series(files[name], series, provenance)
     raise_faults(faults)
     write_manifest(job.outputs["manifest"], files, job.provenance)
-
-
-def _load_atlas(space: str, fetched: dict[str, Path], size: int | None) -> Atlas:
-    if space == "fsLR" and size in FSLR_SIZES:
-        return Atlas(f"schaefer{size}", None, fslr_labels(size), (FSLR_VERTICES, FSLR_VERTICES))
-    files = [file for name, file in fetched.items() if name.startswith(f"{space}/")]
-    if not files:
-        raise InputError(
-            f"Some runs are on {space}, for which no atlas was fetched. Write `{space}` in a "
-            "`space` column of runs.tsv, and run the `fetch` target with internet access."
-        )
-    return read_atlas(files)
 
 
 def _is_current(path: Path, provenance: Header) -> bool:
