@@ -1,4 +1,4 @@
-"""A job's recipe on disk, and the mark of which recipe it last finished."""
+"""A job's recipe and order on disk, and the mark of which recipe it last finished."""
 
 from pathlib import Path
 
@@ -13,6 +13,15 @@ def write_recipe(path: Path, content: Header) -> None:
 
 def read_recipe(path: Path) -> Header:
     return read_json(path, KIND, VERSION)
+
+
+def write_order(path: Path, content: Header) -> None:
+    """An order names a job's files and says how to run; unlike a recipe, it reruns nothing."""
+    write_json(path, "order", VERSION, content)
+
+
+def read_order(path: Path) -> Header:
+    return read_json(path, "order", VERSION)
 
 
 def mark_finished(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Run one job: `python -m neuroworld.stages JOB LOG`, where JOB is JSON made by the workflow."""
+"""Run one job: `python -m neuroworld.stages ORDER LOG`, where the workflow wrote ORDER."""
 
 import errno
 import json
@@ -7,17 +7,19 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from neuroworld.artefacts.recipes import clear_finished, mark_finished, read_recipe
+from neuroworld.artefacts.recipes import clear_finished, mark_finished, read_order, read_recipe
 from neuroworld.errors import InputError
 from neuroworld.settings import Compute
+from neuroworld.stages.card import own_card
 from neuroworld.stages.job import Job
 
 log = logging.getLogger("neuroworld")
 
 
-def main(description: str, log_path: str) -> int:
+def main(order_path: str, log_path: str) -> int:
     """Report a user's fault as one message; only a fault of ours gets a traceback."""
-    fields = json.loads(description)
+    inline = order_path.startswith("{")
+    fields = json.loads(order_path) if inline else read_order(Path(order_path))
     log.setLevel(logging.INFO)
     log.propagate = False
     log.handlers = [logging.StreamHandler(), logging.FileHandler(log_path, "w", "utf-8")]
@@ -34,7 +36,8 @@ def main(description: str, log_path: str) -> int:
             threads=fields["threads"],
         )
         clear_finished(recipe_path)
-        import_module(f"neuroworld.stages.{recipe['stage']}").run(job)
+        with own_card(fields.get("cards", []), recipe_path.parents[1]):
+            import_module(f"neuroworld.stages.{recipe['stage']}").run(job)
         mark_finished(recipe_path)
     except InputError as error:
         log.error("\nneuroworld: %s\n", error)

@@ -1,17 +1,20 @@
 # The config, the paths that several rule files share, and how every rule runs its stage.
 
-import json
+import shlex
 import sys
 from functools import cache
 
 import yaml
+from snakemake.utils import available_cpu_count
 
 from neuroworld.artefacts.store import digest
 from neuroworld.errors import InputError
-from neuroworld.plan import ablations
+from neuroworld.plan import ablations, machine
 from neuroworld.plan.check import open_or_list_faults
 from neuroworld.plan.config import parse_config
+from neuroworld.plan.launch import interpreter, order_file
 from neuroworld.plan.recipe import recipe_file
+from neuroworld.plan.resources import needs_of, request
 
 try:
     # A user's file stands alone, so the demo's config is read only when there is none.
@@ -45,7 +48,16 @@ QUALITY = DATASET + "/quality/{split}/{table}.tsv"
 DIAGNOSTICS = DATASET + "/diagnostics/{table}.tsv"
 
 ENVIRONMENT = str(Path(workflow.basedir).parent / "envs/neuroworld.yaml")
-PYTHON = sys.executable
+IN_CONDA = "conda" in {m.name.lower() for m in workflow.deployment_settings.deployment_method}
+PYTHON = interpreter(CONFIG.results, IN_CONDA)
+
+USE_GPU = CONFIG.compute.device != "cpu"
+CARDS = machine.gpu_cards() if USE_GPU and workflow.is_main_process else []
+MACHINE = {
+    "machine_cores": available_cpu_count(),
+    "machine_mb": machine.memory_mb(),
+    "machine_gpus": len(CARDS),
+}
 
 
 wildcard_constraints:
@@ -87,15 +99,54 @@ def tables(pattern, *names):
     return {name: pattern.replace("{table}", name) for name in names}
 
 
-def job(wildcards, input, output, threads):
-    """The stage's one argument: its recipe, its named files and how to run."""
-    inputs = {name: [f] if isinstance(f, str) else list(f) for name, f in input.items()}
-    return json.dumps(
-        {
-            "inputs": inputs,
-            "outputs": dict(output.items()),
-            "threads": threads,
-            "compute": CONFIG.compute.model_dump(),
-        },
-        default=str,
-    )
+def on_cluster():
+    """Known only once the rules are read."""
+    return workflow.non_local_exec or workflow.remote_exec
+
+
+def named(input):
+    return {name: [f] if isinstance(f, str) else list(f) for name, f in input.items()}
+
+
+def rule_group(name):
+    return lambda wildcards: needs_of(name, wildcards).group
+
+
+def rule_resources(name, defaults):
+    """A rule's resource functions; `defaults` are the profile's."""
+    partitions = [defaults.get(key).raw for key in ("slurm_partition", "gpu_partition")]
+
+    def resources(wildcards, input, attempt):
+        needs = needs_of(name, wildcards)
+        asked, gpu = request(needs, named(input), attempt), USE_GPU and needs.gpu
+        values = {"_cores": asked.threads, "mem_mb": asked.mem_mb, "runtime": asked.minutes}
+        if on_cluster():
+            partition = (gpu and partitions[1]) or partitions[0]
+            return values | {"gpu": 1 if gpu else None, "slurm_partition": partition}
+        if needs.threads > 1:
+            values["_cores"] = max(1, MACHINE["machine_cores"] // max(1, len(CARDS)))
+        values["_cores"] = min(values["_cores"], MACHINE["machine_cores"])
+        return values | {"machine_mb": asked.mem_mb, "machine_gpus": int(gpu and bool(CARDS))}
+
+    def one(key):
+        return lambda wildcards, input, attempt: resources(wildcards, input, attempt).get(key)
+
+    keys = ["_cores", "mem_mb", "runtime", "gpu", "slurm_partition", "machine_mb", "machine_gpus"]
+    cores = lambda wildcards, threads: None if on_cluster() else threads
+    return {key: one(key) for key in keys} | {"machine_cores": cores}
+
+
+def job(wildcards, input, output, threads, resources):
+    """The command that runs a rule's stage, up to the log's path."""
+    own_card = resources.get("machine_gpus")
+    device = CONFIG.compute.device
+    if (CARDS or on_cluster()) and not (own_card or resources.get("gpu")):
+        device = "cpu"
+    order = {
+        "inputs": named(input),
+        "outputs": dict(output.items()),
+        "threads": threads,
+        "compute": CONFIG.compute.model_dump() | {"device": device},
+        "cards": CARDS if own_card else [],
+    }
+    return f"{PYTHON} -m neuroworld.stages {shlex.quote(str(order_file(order)))}"

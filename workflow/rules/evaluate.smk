@@ -27,7 +27,7 @@ rule audit_split:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule score:
@@ -46,7 +46,7 @@ rule score:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule collect:
@@ -67,7 +67,7 @@ rule collect:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule quality:
@@ -88,7 +88,7 @@ rule quality:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule diagnose:
@@ -106,7 +106,7 @@ rule diagnose:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule paper_tables:
@@ -123,4 +123,4 @@ rule paper_tables:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"

@@ -21,7 +21,7 @@ rule fetch_backbone:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule transcribe:
@@ -39,7 +39,7 @@ rule transcribe:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule extract:
@@ -60,7 +60,7 @@ rule extract:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule events:
@@ -79,4 +79,4 @@ rule events:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"

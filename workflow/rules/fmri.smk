@@ -21,7 +21,7 @@ rule fetch_atlas:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule parcellate:
@@ -40,4 +40,4 @@ rule parcellate:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"

@@ -25,7 +25,7 @@ rule fetch_literature:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule simulate_literature:
@@ -41,7 +41,7 @@ rule simulate_literature:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule term_tables:
@@ -59,7 +59,7 @@ rule term_tables:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule figure_table:
@@ -76,4 +76,4 @@ rule figure_table:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"

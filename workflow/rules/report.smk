@@ -30,7 +30,7 @@ for name, caption in CAPTIONS.items():
         params:
             job=job,
         shell:
-            "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+            "{params.job} {log:q}"
 
 
 rule report:
@@ -48,4 +48,4 @@ rule report:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"

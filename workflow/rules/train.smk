@@ -23,7 +23,7 @@ rule assemble:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule ldl:
@@ -43,7 +43,7 @@ rule ldl:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule lrd:
@@ -64,7 +64,7 @@ rule lrd:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"
 
 
 rule fit:
@@ -84,4 +84,4 @@ rule fit:
     params:
         job=job,
     shell:
-        "{PYTHON} -m neuroworld.stages {params.job:q} {log:q}"
+        "{params.job} {log:q}"

@@ -1,0 +1,30 @@
+"""How the workflow starts a stage: which Python, and the file that tells it what to do."""
+
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from neuroworld.artefacts.recipes import write_order
+from neuroworld.artefacts.store import Header, digest
+from neuroworld.plan.fingerprint import PACKAGE
+
+
+def interpreter(results: Path, in_conda: bool) -> str:
+    """The shell words for a Python that imports this very package."""
+    if not in_conda:
+        return shlex.quote(sys.executable)
+    # The package's parent may be the caller's site-packages, which would shadow the environment.
+    folder = results.absolute() / ".recipes" / f"package-{digest(PACKAGE)}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        (folder / PACKAGE.name).symlink_to(PACKAGE)
+    return f"PYTHONPATH={shlex.quote(str(folder))} python -s -P"
+
+
+def order_file(order: Header) -> Path:
+    """Store a job's files and how to run it, beside its recipe; Snakemake echoes only the path."""
+    path = Path(order["inputs"]["recipe"][0]).with_name(f"order-{digest(order)}.json")
+    if not path.exists():
+        write_order(path, order)
+    return path
