@@ -31,23 +31,26 @@ CONFIG = PROJECT.config
 STUDIES = PROJECT.studies
 
 RESULTS = str(CONFIG.results)
-DATASET = RESULTS + "/{dataset}"
-LOGS = RESULTS + "/logs"
-PREPARED = DATASET + "/source/prepared.json"
-PARCELS = DATASET + "/parcels.tsv"
-SERIES = DATASET + "/bold/{subject}.json"
-FEATURES = DATASET + "/features/{modality}/batch-{batch}.json"
+DATASET = f"{RESULTS}/{{dataset}}"
+LOGS = f"{RESULTS}/logs"
+PREPARED = f"{DATASET}/source/prepared.json"
+PARCELS = f"{DATASET}/parcels.tsv"
+SERIES = f"{DATASET}/bold/{{subject}}.json"
+FEATURES = f"{DATASET}/features/{{modality}}/batch-{{batch}}.json"
 SAMPLES = {
-    name: DATASET + "/samples/{split}/" + name + ".safetensors"
+    name: f"{DATASET}/samples/{{split}}/{name}.safetensors"
     for name in ("train", "val", "test", "scalers")
 }
-MODEL = DATASET + "/models/{split}/{model}/{modalities}/{seed}"
-SCORES = DATASET + "/scores.tsv"
-SCORE_TABLE = DATASET + "/scores/{table}.tsv"
-QUALITY = DATASET + "/quality/{split}/{table}.tsv"
-DIAGNOSTICS = DATASET + "/diagnostics/{table}.tsv"
+MODEL = f"{DATASET}/models/{{split}}/{{model}}/{{modalities}}/{{seed}}"
+SCORES = f"{DATASET}/scores.tsv"
+SCORE_TABLE = f"{DATASET}/scores/{{table}}.tsv"
+QUALITY = f"{DATASET}/quality/{{split}}/{{table}}.tsv"
+DIAGNOSTICS = f"{DATASET}/diagnostics/{{table}}.tsv"
 
-ENVIRONMENT = str(Path(workflow.basedir).parent / "envs/neuroworld.yaml")
+ENVS = Path(workflow.basedir).parent / "envs"
+ENVIRONMENT = str(ENVS / "neuroworld.yaml")
+ADAPTED = {CONFIG.features.video.reader, CONFIG.features.audio.resampler} != {"pyav"}
+EXTRACTION_ENVIRONMENT = str(ENVS / "adapters.yaml") if ADAPTED else ENVIRONMENT
 IN_CONDA = "conda" in {m.name.lower() for m in workflow.deployment_settings.deployment_method}
 PYTHON = interpreter(CONFIG.results, IN_CONDA)
 

@@ -3,7 +3,7 @@
 from neuroworld.plan import data as plan_data
 from neuroworld.plan.check import check_changes, check_project
 
-STAGED = [DATASET + "/runs.tsv", DATASET + "/stimuli.tsv"]
+STAGED = [f"{DATASET}/runs.tsv", f"{DATASET}/stimuli.tsv"]
 
 
 # Runs once, before the first job is queued; the `check` target has nothing else to do.
@@ -31,7 +31,7 @@ rule prepare:
     output:
         manifest=PREPARED,
     log:
-        LOGS + "/{dataset}/prepare.log",
+        f"{LOGS}/{{dataset}}/prepare.log",
     conda:
         ENVIRONMENT
     params:
@@ -48,7 +48,7 @@ rule stage:
         runs=STAGED[0],
         stimuli=STAGED[1],
     log:
-        LOGS + "/{dataset}/stage.log",
+        f"{LOGS}/{{dataset}}/stage.log",
     conda:
         ENVIRONMENT
     params:

@@ -3,7 +3,7 @@
 from neuroworld.plan import fits as plan_fits
 from neuroworld.plan import scoring as plan_scoring
 
-EVALUATION = DATASET + "/evaluation/{split}/{model}/{modalities}/{seed}/{table}.tsv"
+EVALUATION = f"{DATASET}/evaluation/{{split}}/{{model}}/{{modalities}}/{{seed}}/{{table}}.tsv"
 PAPER_TABLES = {
     f"table{number}_{suffix}": f"{RESULTS}/tables/table{number}.{suffix}"
     for number in (1, 2, 3)
@@ -19,9 +19,9 @@ rule audit_split:
         val=SAMPLES["val"],
         test=SAMPLES["test"],
     output:
-        audit=DATASET + "/samples/{split}/audit.tsv",
+        audit=f"{DATASET}/samples/{{split}}/audit.tsv",
     log:
-        LOGS + "/{dataset}/audit_split/{split}.log",
+        f"{LOGS}/{{dataset}}/audit_split/{{split}}.log",
     conda:
         ENVIRONMENT
     params:
@@ -34,13 +34,13 @@ rule score:
     """Score one model at every horizon and in every condition; stop if it sees the future."""
     input:
         recipe=recipe(plan_scoring.score),
-        weights=MODEL + "/weights.safetensors",
+        weights=f"{MODEL}/weights.safetensors",
         val=SAMPLES["val"],
         test=SAMPLES["test"],
     output:
         **tables(EVALUATION, "summary", "draws", "runs", "parcels", "steps", "audit", "training"),
     log:
-        LOGS + "/{dataset}/score/{split}/{model}/{modalities}/{seed}.log",
+        f"{LOGS}/{{dataset}}/score/{{split}}/{{model}}/{{modalities}}/{{seed}}.log",
     conda:
         ENVIRONMENT
     params:
@@ -60,7 +60,7 @@ rule collect:
         **tables(SCORE_TABLE, "intervals", "differences", "movie_share", "audit", "training"),
         scores=SCORES,
     log:
-        LOGS + "/{dataset}/collect.log",
+        f"{LOGS}/{{dataset}}/collect.log",
     localrule: True  # its inputs depend on the target, which a cluster job would not know
     conda:
         ENVIRONMENT
@@ -82,7 +82,7 @@ rule quality:
     output:
         **tables(QUALITY, "runs", "lag", "ceilings", "summary"),
     log:
-        LOGS + "/{dataset}/quality/{split}.log",
+        f"{LOGS}/{{dataset}}/quality/{{split}}.log",
     conda:
         ENVIRONMENT
     params:
@@ -100,7 +100,7 @@ rule diagnose:
     output:
         **tables(DIAGNOSTICS, "traces", "latent"),
     log:
-        LOGS + "/{dataset}/diagnose.log",
+        f"{LOGS}/{{dataset}}/diagnose.log",
     conda:
         ENVIRONMENT
     params:
@@ -117,7 +117,7 @@ rule paper_tables:
     output:
         **PAPER_TABLES,
     log:
-        LOGS + "/tables.log",
+        f"{LOGS}/tables.log",
     conda:
         ENVIRONMENT
     params:

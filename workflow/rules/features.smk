@@ -3,7 +3,7 @@
 from neuroworld.plan import data as plan_data
 from neuroworld.plan import features as plan_features
 
-WEIGHTS = RESULTS + "/backbones/{backbone}.json"
+WEIGHTS = f"{RESULTS}/backbones/{{backbone}}.json"
 
 
 rule fetch_backbone:
@@ -13,7 +13,7 @@ rule fetch_backbone:
     output:
         weights=WEIGHTS,
     log:
-        LOGS + "/fetch_backbone/{backbone}.log",
+        f"{LOGS}/fetch_backbone/{{backbone}}.log",
     wildcard_constraints:
         backbone="video|audio|text|transcribe",
     conda:
@@ -31,9 +31,9 @@ rule transcribe:
         weights=WEIGHTS.replace("{backbone}", "transcribe"),
         prepared=planned(plan_data.prepared),
     output:
-        manifest=DATASET + "/transcripts/batch-{batch}.json",
+        manifest=f"{DATASET}/transcripts/batch-{{batch}}.json",
     log:
-        LOGS + "/{dataset}/transcribe/{batch}.log",
+        f"{LOGS}/{{dataset}}/transcribe/{{batch}}.log",
     conda:
         ENVIRONMENT
     params:
@@ -52,11 +52,11 @@ rule extract:
     output:
         manifest=FEATURES,
     log:
-        LOGS + "/{dataset}/extract/{modality}-{batch}.log",
+        f"{LOGS}/{{dataset}}/extract/{{modality}}-{{batch}}.log",
     wildcard_constraints:
         batch=r"[1-9]\d*",
     conda:
-        ENVIRONMENT
+        EXTRACTION_ENVIRONMENT
     params:
         job=job,
     shell:
@@ -71,7 +71,7 @@ rule events:
     output:
         manifest=FEATURES,
     log:
-        LOGS + "/{dataset}/events/{modality}-{batch}.log",
+        f"{LOGS}/{{dataset}}/events/{{modality}}-{{batch}}.log",
     wildcard_constraints:
         batch="0",
     conda:

@@ -3,7 +3,7 @@
 from neuroworld.plan import data as plan_data
 from neuroworld.plan import fmri as plan_fmri
 
-ATLAS = DATASET + "/atlas/files.json"
+ATLAS = f"{DATASET}/atlas/files.json"
 
 
 rule fetch_atlas:
@@ -15,7 +15,7 @@ rule fetch_atlas:
         parcels=PARCELS,
         atlas=ATLAS,
     log:
-        LOGS + "/{dataset}/fetch_atlas.log",
+        f"{LOGS}/{{dataset}}/fetch_atlas.log",
     conda:
         ENVIRONMENT
     params:
@@ -34,7 +34,7 @@ rule parcellate:
     output:
         manifest=SERIES,
     log:
-        LOGS + "/{dataset}/parcellate/{subject}.log",
+        f"{LOGS}/{{dataset}}/parcellate/{{subject}}.log",
     conda:
         ENVIRONMENT
     params:

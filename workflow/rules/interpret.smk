@@ -2,8 +2,8 @@
 
 from neuroworld.plan import interpret as plan_interpret
 
-LITERATURE = RESULTS + "/literature"
-FIGURE = DATASET + "/figures/{figure}"
+LITERATURE = f"{RESULTS}/literature"
+FIGURE = f"{DATASET}/figures/{{figure}}"
 
 
 wildcard_constraints:
@@ -17,9 +17,9 @@ rule fetch_literature:
     input:
         recipe=recipe(plan_interpret.neurosynth),
     output:
-        sources=LITERATURE + "/neurosynth-{parcels}/sources.json",
+        sources=f"{LITERATURE}/neurosynth-{{parcels}}/sources.json",
     log:
-        LOGS + "/literature/fetch-{parcels}.log",
+        f"{LOGS}/literature/fetch-{{parcels}}.log",
     conda:
         ENVIRONMENT
     params:
@@ -33,9 +33,9 @@ rule simulate_literature:
     input:
         recipe=recipe(plan_interpret.simulated_literature),
     output:
-        sources=LITERATURE + "/simulated-{parcels}/sources.json",
+        sources=f"{LITERATURE}/simulated-{{parcels}}/sources.json",
     log:
-        LOGS + "/literature/simulate-{parcels}.log",
+        f"{LOGS}/literature/simulate-{{parcels}}.log",
     conda:
         ENVIRONMENT
     params:
@@ -50,10 +50,10 @@ rule term_tables:
         recipe=recipe(plan_interpret.term_tables),
         sources=planned(plan_interpret.sources),
     output:
-        maps=LITERATURE + "/{kind}-{parcels}/term_maps.tsv",
-        profiles=LITERATURE + "/{kind}-{parcels}/term_profiles.tsv",
+        maps=f"{LITERATURE}/{{kind}}-{{parcels}}/term_maps.tsv",
+        profiles=f"{LITERATURE}/{{kind}}-{{parcels}}/term_profiles.tsv",
     log:
-        LOGS + "/literature/{kind}-{parcels}.log",
+        f"{LOGS}/literature/{{kind}}-{{parcels}}.log",
     conda:
         ENVIRONMENT
     params:
@@ -68,9 +68,9 @@ rule figure_table:
         unpack(planned(plan_interpret.figure_inputs)),
         recipe=recipe(plan_interpret.figure_table),
     output:
-        table=FIGURE + ".tsv",
+        table=f"{FIGURE}.tsv",
     log:
-        LOGS + "/{dataset}/figure_table/{figure}.log",
+        f"{LOGS}/{{dataset}}/figure_table/{{figure}}.log",
     conda:
         ENVIRONMENT
     params:

@@ -17,12 +17,12 @@ for name, caption in CAPTIONS.items():
             f"draw_{name}"
         input:
             recipe=recipe(plan_report.drawing),
-            table=FIGURE + ".tsv",
+            table=f"{FIGURE}.tsv",
         output:
-            png=report(FIGURE + ".png", caption, category="{dataset}", labels={"figure": name}),
-            svg=FIGURE + ".svg",
+            png=report(f"{FIGURE}.png", caption, category="{dataset}", labels={"figure": name}),
+            svg=f"{FIGURE}.svg",
         log:
-            LOGS + "/{dataset}/draw/{figure}.log",
+            f"{LOGS}/{{dataset}}/draw/{{figure}}.log",
         wildcard_constraints:
             figure=name,
         conda:
@@ -40,9 +40,9 @@ rule report:
         recipe=recipe(plan_report.page),
         captions=list(CAPTIONS.values()),
     output:
-        page=RESULTS + "/report.html",
+        page=f"{RESULTS}/report.html",
     log:
-        LOGS + "/report.log",
+        f"{LOGS}/report.log",
     conda:
         ENVIRONMENT
     params:

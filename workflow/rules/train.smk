@@ -17,7 +17,7 @@ rule assemble:
     output:
         **SAMPLES,
     log:
-        LOGS + "/{dataset}/assemble/{split}.log",
+        f"{LOGS}/{{dataset}}/assemble/{{split}}.log",
     conda:
         ENVIRONMENT
     params:
@@ -33,9 +33,9 @@ rule ldl:
         train=SAMPLES["train"],
         val=SAMPLES["val"],
     output:
-        weights=DATASET + "/dynamics/{split}/{model}/{modalities}/{seed}/world.safetensors",
+        weights=f"{DATASET}/dynamics/{{split}}/{{model}}/{{modalities}}/{{seed}}/world.safetensors",
     log:
-        LOGS + "/{dataset}/ldl/{split}/{model}/{modalities}/{seed}.log",
+        f"{LOGS}/{{dataset}}/ldl/{{split}}/{{model}}/{{modalities}}/{{seed}}.log",
     wildcard_constraints:
         model=TWO_STAGE,
     conda:
@@ -54,9 +54,9 @@ rule lrd:
         train=SAMPLES["train"],
         val=SAMPLES["val"],
     output:
-        weights=MODEL + "/weights.safetensors",
+        weights=f"{MODEL}/weights.safetensors",
     log:
-        LOGS + "/{dataset}/lrd/{split}/{model}/{modalities}/{seed}.log",
+        f"{LOGS}/{{dataset}}/lrd/{{split}}/{{model}}/{{modalities}}/{{seed}}.log",
     wildcard_constraints:
         model=TWO_STAGE,
     conda:
@@ -74,9 +74,9 @@ rule fit:
         train=SAMPLES["train"],
         val=SAMPLES["val"],
     output:
-        weights=MODEL + "/weights.safetensors",
+        weights=f"{MODEL}/weights.safetensors",
     log:
-        LOGS + "/{dataset}/fit/{split}/{model}/{modalities}/{seed}.log",
+        f"{LOGS}/{{dataset}}/fit/{{split}}/{{model}}/{{modalities}}/{{seed}}.log",
     wildcard_constraints:
         model=ONE_STAGE,
     conda:
