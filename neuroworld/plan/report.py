@@ -39,11 +39,17 @@ def page_inputs(project: Project) -> dict[str, list[str]]:
 
 
 def page(project: Project) -> Recipe:
+    config = project.config
+    used = {model: config.model_settings.of(model) for model in config.models}
     values = {
-        "config": project.config.model_dump(exclude={"compute"}),
-        "interpreted": project.config.interpreted,
-        "ablated": project.config.ablated,
-        "min_weight": project.config.decoding.weight_threshold,
+        "config": config.model_dump(exclude={"compute"}) | {"model_settings": used},
+        "interpreted": config.interpreted,
+        "ablated": [
+            model
+            for model in config.models
+            if any(fits.subsets(project, dataset, model) != ["all"] for dataset in project.studies)
+        ],
+        "min_weight": config.decoding.weight_threshold,
         "studies": [_study(project, dataset) for dataset in project.studies],
         "assets": [file_digest(path) for path in sorted(PACKAGE.glob("report/assets/*"))],
     }

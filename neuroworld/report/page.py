@@ -18,6 +18,7 @@ from neuroworld.report import quality, viewer
 from neuroworld.report.findings import find
 
 LIBRARIES = "neuroworld snakemake torch transformers nibabel nilearn nimare neuromaps matplotlib"
+CONTEXT = ("dataset", "split", "seeds", "pool", "chance", "runs", "runs_left_out", "inputs", "data")
 IMAGE_PX = 1800
 CSS_PX_PER_INCH = 125  # so that type is the same size in every figure
 
@@ -34,9 +35,10 @@ def render(settings: Mapping[str, Any], tables: list[Path], captions: list[Path]
     environment.filters |= {"cell": _cell, "code": _code}
     horizon = settings["config"]["horizons"][0]
     studies = [_study(study, horizon) for study in settings["studies"]]
+    datasets, *scores = map(read_tsv, tables)
     return environment.get_template("page.html").render(
         {**settings, "studies": studies},
-        tables=[read_tsv(path) for path in tables],
+        tables=[(_by_column(datasets), {}), *map(_narrowed, scores)],
         captions={path.stem: path.read_text("utf-8").split("**")[1:] for path in captions},
         mesh=viewer.mesh() if any(study["viewer"] for study in studies) else None,
         versions={name: version(name) for name in LIBRARIES.split()},
@@ -62,6 +64,18 @@ def _study(study: Mapping[str, Any], horizon: int) -> dict[str, Any]:
         "ceilings": quality.ceilings(tables["ceilings"]),
         "audit": quality.audit(tables["audit"]),
     }
+
+
+def _by_column(table: pd.DataFrame) -> pd.DataFrame:
+    """Turned on its side, since data sets are few and their properties many."""
+    turned = table.set_index(table.columns[0]).T
+    return turned.rename(lambda name: name.replace("_", " ")).rename_axis("").reset_index()
+
+
+def _narrowed(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The table without the context that all its rows share, and that context."""
+    shared = [c for c in CONTEXT if c in table and table[c].nunique(dropna=False) == 1]
+    return table.drop(columns=shared), dict(table[shared].iloc[0].dropna())
 
 
 def _picture(path: Path) -> dict[str, Any]:

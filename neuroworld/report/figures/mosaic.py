@@ -50,6 +50,7 @@ def _blend_key(axes: Axes, names: list[str]) -> None:
     axes.imshow(pixels, origin="lower", extent=(0, 1, 0, 1))
     for name, (at_x, at_y) in zip(names, CORNERS, strict=False):
         axes.text(at_x, at_y + (0.07 if at_y else -0.09), name, ha="center", va="center")
-    axes.text(0.5, -0.26, "White: equal gains, or none", ha="center", size=6.5)
+    white = "equal gains, or none" if len(names) == 3 else "no gain"
+    axes.text(0.5, -0.26, f"White: {white}", ha="center", size=6.5)
     axes.set(xlim=(-0.2, 1.2), ylim=(-0.3, 1 if len(names) == 3 else 0.5))
     axes.set_axis_off()

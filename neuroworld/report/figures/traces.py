@@ -19,7 +19,7 @@ def draw(table: pd.DataFrame) -> Figure:
             axes.plot(rollout["film_s"], rollout["forecast"], color=ACCENT, label=label)
         for start_s in own.loc[own["step"] == 1, "film_s"]:
             axes.axvline(start_s, color="#d5d8db", lw=0.5, zorder=0)
-        axes.set_title(str(own["name"].iloc[0]).removeprefix("7Networks_"), size=7, pad=2)
+        axes.set_title(f"Parcel {own['name'].iloc[0].removeprefix('7Networks_')}", size=7, pad=2)
         axes.set_ylabel("BOLD, SD")
         axes.margins(x=0.005)
     first = table.iloc[0]

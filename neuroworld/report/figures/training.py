@@ -12,6 +12,8 @@ RANK = {"effective_rank": ("effective rank", SERIES[2])}
 
 
 def draw(table: pd.DataFrame) -> Figure:
+    trained = table[table.groupby(["model", "stage"])["epoch"].transform("max") > 0]
+    table = trained if len(trained) else table  # a stage solved in closed form has no curve
     panels = [
         (f"{model}: {stage}", own, curves, label)
         for (model, stage), own in table.groupby(["model", "stage"], sort=False)
