@@ -72,7 +72,9 @@ class Model(Forecaster):
 
     def fit_maps(self, train: Corpus, values: Tensor, val: Corpus, val_values: Tensor) -> None:
         """Fit on (volumes, parcels) series that are zero where masked."""
-        self.axes.copy_(torch.linalg.eigh(values.T @ values)[1][:, -self.axes.shape[1] :])
+        self.axes.copy_(
+            torch.linalg.eigh((values.T @ values).double())[1][:, -self.axes.shape[1] :]
+        )
         fitting, judging = self._by_subject(train, values), self._by_subject(val, val_values)
         eigen = {subject: torch.linalg.eigh(own.gram) for subject, own in fitting.items()}
         options = [self.axes.shape[1] * size for size in half_decades(-3, 6)]

@@ -14,7 +14,7 @@ from neuroworld.artefacts.samples import Shape
 from neuroworld.artefacts.store import Header
 from neuroworld.models.settings import Fixed
 from neuroworld.settings import Settings
-from neuroworld.training.corpus import Corpus
+from neuroworld.training.corpus import Corpus, decorrelation
 from neuroworld.training.query import Query
 from neuroworld.training.session import Session
 
@@ -46,6 +46,12 @@ class Forecaster(nn.Module, ABC):
     @abstractmethod
     def forecast(self, query: Query) -> Tensor:
         """(B, H, parcels). Step h may depend only on the prefix and on bins before its volume."""
+
+    def judge(self, val: Corpus, horizon: int) -> dict[str, float]:
+        """A `val_loss` by which to choose an epoch: one minus the correlation of its rollouts."""
+        batches = val.validation_batches(horizon, personal=True)
+        windows = (val.windows(batch, horizon + 1, self.history_tr) for batch in batches)
+        return {"val_loss": decorrelation((own, self.forecast(own.query)) for own in windows)}
 
     def save(self, path: Path, provenance: Header) -> None:
         arrays = {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}

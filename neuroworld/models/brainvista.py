@@ -64,14 +64,13 @@ class Model(Forecaster):
         self.brain = nn.Linear(token, width)
         self.stimulus = nn.Parameter(torch.randn(shape.features, width) * 0.02)
         self.subjects = nn.Parameter(torch.zeros(len(shape.subjects), width))
-        self.trunk = CausalTransformer(
-            width, settings.transformer, 2 * settings.window_tr, conditioned=False
-        )
+        self.trunk = CausalTransformer(width, settings.transformer, 2 * settings.window_tr)
         self.next_token = zeroed(nn.Linear(width, token))
 
     def _advance(self, tokens: Tensor, bins: Tensor, subject: int, cache: Cache | None) -> Tensor:
         """Each step is its stimulus token, then its brain token, which predicts the next one."""
         person = self.subjects.mean(0) if subject == AVERAGE else self.subjects[subject]
+        bins = nn.functional.dropout(bins, self.settings.stimulus_dropout, self.training)
         pairs = torch.stack([bins @ self.stimulus, self.brain(tokens) + person], 2)
         return self.next_token(self.trunk(pairs.flatten(1, 2), cache=cache)[:, 1::2])
 
@@ -105,10 +104,6 @@ class Model(Forecaster):
             counted = windows.valid[:, :-1] & windows.valid[:, 1:]
             return masked_error(predicted, tokens[:, 1:], counted, torch.ones_like(tokens[:, 0]))
 
-        def rollout(batch: Batch) -> Tensor:
-            windows = val.windows(batch, window_tr + 1, self.history_tr)
-            return windows.error(self.forecast(windows.query))
-
         tokenizing = Task(
             "tokenizer",
             self.tokenizer,
@@ -123,6 +118,6 @@ class Model(Forecaster):
             self,
             lambda rng: batches(settings.schedule.batch_size, True, rng),
             next_token,
-            lambda: {"val_loss": mean_loss(judged, rollout)},
+            lambda: self.judge(val, window_tr),
         )
         train_module(predicting, settings.schedule, session)

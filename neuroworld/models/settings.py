@@ -36,6 +36,7 @@ class Tokens(Settings):
     tokenizer_hidden: Size = "auto"
     """`auto` is twice a network's parcels, up to 768."""
     window_tr: int = Field(20, ge=2)
+    stimulus_dropout: Probability = 0.5
     tokenizer_schedule: Schedule = Schedule(epochs=30, learning_rate=2e-3)
     schedule: Schedule = Schedule(epochs=30, learning_rate=1e-3, weight_decay=0.1, patience=8)
 

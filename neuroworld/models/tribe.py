@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from neuroworld.artefacts.samples import Shape
 from neuroworld.models.base import Forecaster
 from neuroworld.models.settings import Encoding
-from neuroworld.training.corpus import Batch, Corpus, mean_loss
+from neuroworld.training.corpus import Batch, Corpus
 from neuroworld.training.layers import SubjectHead, width_for
 from neuroworld.training.loop import Task, train_module
 from neuroworld.training.query import Query
@@ -26,9 +26,7 @@ class Model(Forecaster):
         self.streams = nn.ModuleList(
             self.stream(groups, width, share) for groups, width in shape.modalities.values()
         )
-        self.trunk = CausalTransformer(
-            self.width, settings.transformer, self.window_tr, conditioned=False
-        )
+        self.trunk = CausalTransformer(self.width, settings.transformer, self.window_tr)
         self.head = SubjectHead(shape, self.width)
 
     def stream(self, groups: int, width: int, share: int) -> nn.Module:
@@ -49,19 +47,14 @@ class Model(Forecaster):
         return self.head(hidden[:, -query.horizon :], query.subject)
 
     def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
-        schedule, judged = self.settings.schedule, val.validation_batches(self.window_tr, True)
+        schedule = self.settings.schedule
 
-        def error(corpus: Corpus, batch: Batch) -> Tensor:
-            windows = corpus.windows(batch, self.window_tr + 1, self.history_tr)
+        def batches(rng: torch.Generator) -> list[Batch]:
+            return train.batches(train.starts(self.window_tr, rng), schedule.batch_size, True, rng)
+
+        def error(batch: Batch) -> Tensor:
+            windows = train.windows(batch, self.window_tr + 1, self.history_tr)
             return windows.error(self.forecast(windows.query))
 
-        task = Task(
-            self.name,
-            self,
-            lambda rng: train.batches(
-                train.starts(self.window_tr, rng), schedule.batch_size, True, rng
-            ),
-            lambda batch: error(train, batch),
-            lambda: {"val_loss": mean_loss(judged, lambda batch: error(val, batch))},
-        )
+        task = Task(self.name, self, batches, error, lambda: self.judge(val, self.window_tr))
         train_module(task, schedule, session)

@@ -1,6 +1,6 @@
 """One side of a split held on the device, and the windows that are cut from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -135,3 +135,15 @@ def mean_loss(batches: list[Batch], loss: Callable[[Batch], Tensor]) -> float:
     """The mean of a loss over batches of unequal size."""
     total = sum(loss(batch) * len(batch.starts) for batch in batches)
     return float(total) / sum(len(batch.starts) for batch in batches)
+
+
+def decorrelation(forecasts: Iterable[tuple[Windows, Tensor]]) -> float:
+    """One minus the mean over parcels of the correlation between forecasts and their windows."""
+    sums = []
+    for windows, forecast in forecasts:
+        counted = (windows.valid[:, 1:, None] & windows.observed[:, None]).float()
+        f, t = forecast * counted, windows.bold[:, 1:]
+        sums.append(torch.stack([x.sum((0, 1)) for x in (counted, f, t, f * f, t * t, f * t)]))
+    count, *totals = torch.stack(sums).sum(0)
+    f, t, ff, tt, ft = (total / count.clamp(min=1) for total in totals)
+    return 1 - float(((ft - f * t) / ((ff - f * f) * (tt - t * t)).clamp(min=1e-12).sqrt()).mean())

@@ -1,7 +1,9 @@
 """The one training loop: AdamW, warm-up and cosine decay, and the epoch best on `val`."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -13,6 +15,8 @@ from neuroworld.errors import InputError
 from neuroworld.training.corpus import Batch
 from neuroworld.training.session import Session, State
 from neuroworld.training.settings import Schedule
+
+log = logging.getLogger("neuroworld")
 
 MAX_GRADIENT_NORM = 1.0
 
@@ -47,6 +51,7 @@ def rate_factor(step: int, steps: int, warmup_steps: int) -> float:
     ) / 2
 
 
+@torch.enable_grad()
 def train_module(task: Task, schedule: Schedule, session: Session) -> None:
     """Leave the module with its best weights, in evaluation mode, and add its epochs to the log.
 
@@ -63,12 +68,33 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
         weight_decay=schedule.weight_decay,
         fused=True,
     )
-    progress, best = Progress(), _copy(weights)
+    progress, best, offloading = Progress(), _copy(weights), False
 
     def batches(epoch: int) -> Sequence[Batch]:
         return task.batches(torch.Generator().manual_seed(_mix(session.seed, epoch)))
 
+    def backward(batch: Batch) -> Tensor:
+        """A smaller batch would change the result, so a full GPU moves activations to the CPU."""
+        nonlocal offloading
+        while True:
+            _seed(device, _mix(session.seed, progress.step))
+            optimiser.zero_grad()
+            try:
+                with (
+                    torch.autograd.graph.save_on_cpu() if offloading else nullcontext(),
+                    torch.autocast(device.type, torch.bfloat16, enabled=session.autocast),
+                ):
+                    loss = task.loss(batch)
+                loss.backward()
+                return loss.detach()
+            except torch.OutOfMemoryError:
+                if offloading:
+                    raise
+                log.warning("The GPU is out of memory; going on with activations on the CPU")
+                offloading, loss = True, torch.empty(0)  # frees the failed step's graph
+
     def evaluate(train_loss: float | None) -> None:
+        _seed(device, session.seed)
         module.eval()
         with torch.no_grad():
             row = {"stage": task.stage, "epoch": progress.epoch, "train_loss": train_loss}
@@ -92,6 +118,7 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
 
     if saved := session.restore(task.stage):
         progress = Progress(**saved[1])
+        log.info("Resuming %s after step %d", task.stage, progress.step)
         module.load_state_dict(_under("now", saved[0]), strict=False)
         best.update(_under("best", saved[0]))
         moments = {i: m for i in range(len(parameters)) if (m := _under(f"adam/{i}", saved[0]))}
@@ -107,16 +134,11 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
         while progress.epoch < min(schedule.epochs, progress.best_epoch + patience):
             module.train()
             for batch in batches(progress.epoch)[progress.batch :]:
-                _seed(device, _mix(session.seed, progress.step))
                 factor = rate_factor(progress.step, steps, schedule.warmup_steps)
                 optimiser.param_groups[0]["lr"] = schedule.learning_rate * factor
-                with torch.autocast(device.type, torch.bfloat16, enabled=session.autocast):
-                    loss = task.loss(batch)
-                optimiser.zero_grad()
-                loss.backward()
+                loss_sum += backward(batch)
                 nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
                 optimiser.step()
-                loss_sum += loss.detach()
                 progress.step, progress.batch = progress.step + 1, progress.batch + 1
                 bar.update()
                 between_steps()
@@ -124,6 +146,7 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
             evaluate(float(loss_sum) / progress.batch)
             progress.batch = 0
             loss_sum.zero_()
+    torch.manual_seed(session.seed)  # for whatever follows, resumed or not
     module.load_state_dict(best, strict=False)
     module.eval()
     session.log += [row | {"kept": row["epoch"] == progress.best_epoch} for row in progress.rows]

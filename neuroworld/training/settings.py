@@ -32,7 +32,7 @@ class Schedule(Settings):
 class Transformer(Settings):
     width: Size = "auto"
     """`auto` follows the amount of training data."""
-    blocks: NonNegativeInt = 2
+    blocks: PositiveInt = 2
     heads: PositiveInt = 4
     dropout: Probability = 0.1
 

@@ -1,13 +1,15 @@
 """A causal transformer with a sliding window, optional AdaLN conditioning and a KV cache."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from neuroworld.training.layers import zeroed
 from neuroworld.training.settings import Transformer
+
+Terms = Sequence[Tensor]  # shift, scale and gate for attention, then for the perceptron
 
 
 @dataclass
@@ -19,40 +21,37 @@ class Cache:
 
 
 class Block(nn.Module):
-    """Attention and a perceptron. With a condition, it sets their shift, scale and gate (AdaLN)."""
+    """Attention and a perceptron, each with an optional shift, scale and gate (AdaLN)."""
 
-    def __init__(self, width: int, settings: Transformer, conditioned: bool) -> None:
+    def __init__(self, width: int, settings: Transformer) -> None:
         super().__init__()
-        self.heads, self.dropout = settings.heads, nn.Dropout(settings.dropout)
+        self.heads, self.dropout = settings.heads, settings.dropout
         self.qkv, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.perceptron = nn.Sequential(
-            nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
-        )
-        self.modulation = zeroed(nn.Linear(width, 6 * width)) if conditioned else None
+        self.widen, self.narrow = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
 
     def forward(
-        self, x: Tensor, condition: Tensor | None, turn: Tensor, mask: Tensor, past: Tensor | None
+        self, x: Tensor, terms: Terms, turn: Tensor, mask: Tensor | None, past: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        terms = self.modulation(condition).chunk(6, -1) if self.modulation else None
+        """Returns the new (B, T, width), and the keys and values that it attended to."""
 
         def enter(x: Tensor, branch: int) -> Tensor:
             x = functional.layer_norm(x, x.shape[-1:])
-            return torch.addcmul(x + terms[branch], x, terms[branch + 1]) if terms else x
+            return torch.addcmul(terms[branch], x, terms[branch + 1]) if terms else x
 
         def leave(x: Tensor, update: Tensor, branch: int) -> Tensor:
-            update = self.dropout(update)
-            return torch.addcmul(x + update, update, terms[branch + 2]) if terms else x + update
+            if self.training:
+                update = functional.dropout(update, self.dropout)
+            return torch.addcmul(x, update, terms[branch + 2]) if terms else x + update
 
-        qkv = self.qkv(enter(x, 0)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        # Rotary positions are relative, so a rollout may outlast the training window.
-        pairs = torch.view_as_complex(qkv[:2].float().unflatten(-1, (-1, 2)))
-        query, key = torch.view_as_real(pairs * turn).flatten(-2).to(qkv.dtype)
-        seen = torch.stack([key, qkv[2]])
+        qkv = self.qkv(enter(x, 0))
+        pairs = torch.view_as_complex(qkv.float().view(*x.shape[:2], 3, self.heads, -1, 2))
+        turned = torch.view_as_real(pairs * turn).flatten(-2).to(qkv.dtype).permute(2, 0, 3, 1, 4)
+        query, seen = turned.split([1, 2])
         if past is not None:
             seen = torch.cat([past, seen], -2)
-        attended = functional.scaled_dot_product_attention(query, seen[0], seen[1], mask)
+        attended = functional.scaled_dot_product_attention(query[0], *seen, mask)
         x = leave(x, self.merge(attended.transpose(1, 2).flatten(2)), 0)
-        return leave(x, self.perceptron(enter(x, 3)), 3), seen
+        return leave(x, self.narrow(functional.gelu(self.widen(enter(x, 3)))), 3), seen
 
 
 class CausalTransformer(nn.Module):
@@ -60,29 +59,48 @@ class CausalTransformer(nn.Module):
 
     frequencies: Tensor
 
-    def __init__(self, width: int, settings: Transformer, window: int, conditioned: bool) -> None:
+    def __init__(self, width: int, settings: Transformer, window: int) -> None:
         super().__init__()
         self.window = window
-        self.blocks = nn.ModuleList(
-            Block(width, settings, conditioned) for _ in range(settings.blocks)
-        )
+        self.blocks = nn.ModuleList(Block(width, settings) for _ in range(settings.blocks))
         self.norm = nn.LayerNorm(width)
+        # Rotary positions are relative, so a rollout may outlast the training window.
+        # Queries and keys turn; values, the third row, do not.
         pairs = width // settings.heads // 2
-        self.register_buffer("frequencies", 1000 ** -(torch.arange(pairs) / pairs), False)
+        frequencies = 1000 ** -(torch.arange(pairs) / pairs) * torch.tensor([1, 1, 0]).view(3, 1, 1)
+        self.register_buffer("frequencies", frequencies, persistent=False)
 
     def forward(
-        self, x: Tensor, condition: Tensor | None = None, cache: Cache | None = None
+        self, x: Tensor, modulation: Tensor | None = None, cache: Cache | None = None
     ) -> Tensor:
-        """(B, T, width) to the same. A cache continues from earlier calls, and is updated."""
+        """(B, T, width) to the same. A cache continues from earlier calls, and is updated.
+
+        `modulation` (B, T, blocks × 6 × width) is from `AdaLN`.
+        """
         cache = cache or Cache()
-        end = cache.position + x.shape[1]
-        keys = torch.arange(max(0, cache.position - self.window + 1), end, device=x.device)
-        queries = keys[-x.shape[1] :, None]
-        mask = (keys <= queries) & (keys > queries - self.window)
-        turn = torch.exp(1j * queries * self.frequencies)
-        condition = None if condition is None else functional.silu(condition)
+        first, end = max(0, cache.position - self.window + 1), cache.position + x.shape[1]
+        queries, mask = torch.arange(cache.position, end, device=x.device), None
+        if x.shape[1] > 1:  # a single step may see all that the cache holds
+            age = queries[:, None] - torch.arange(first, end, device=x.device)
+            mask = (age >= 0) & (age < self.window)
+        turn = torch.exp(1j * (queries.view(-1, 1, 1, 1) * self.frequencies))
+        terms = () if modulation is None else modulation.split(x.shape[-1], -1)
+        dropped = max(0, end - first - self.window + 1)
         for index, block in enumerate(self.blocks):
-            x, seen = block(x, condition, turn, mask, cache.blocks.get(index))
-            cache.blocks[index] = seen[..., max(0, len(keys) - self.window + 1) :, :]
+            x, seen = block(x, terms[6 * index :], turn, mask, cache.blocks.get(index))
+            cache.blocks[index] = seen[..., dropped:, :] if dropped else seen
         cache.position = end
         return self.norm(x)
+
+
+class AdaLN(nn.Linear):
+    """Turns a condition into every block's shifts, scales and gates, starting at no effect."""
+
+    def __init__(self, width: int, settings: Transformer) -> None:
+        super().__init__(width, settings.blocks * 6 * width)
+        with torch.no_grad():
+            self.weight.zero_()
+            self.bias.view(-1, 3, width).copy_(torch.tensor([0, 1, 1])[:, None])
+
+    def forward(self, condition: Tensor) -> Tensor:
+        return super().forward(functional.silu(condition))

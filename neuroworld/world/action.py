@@ -11,6 +11,7 @@ from neuroworld.training.corpus import Corpus
 from neuroworld.training.filters import bumps, filtered, leading_axes
 from neuroworld.training.layers import PerSubject, zeroed
 from neuroworld.training.query import Query
+from neuroworld.training.transformer import AdaLN
 from neuroworld.world.settings import Dynamics
 
 MAX_INPUTS = 512
@@ -21,11 +22,8 @@ PEAKS_S = (2.0, 4.0, 6.0, 9.0, 14.0, 22.0, 34.0)
 class Actions(NamedTuple):
     """The actions of T positions."""
 
-    token: Tensor  # (B, T, width): sets the predictor's AdaLN terms
+    modulation: Tensor  # (B, T, terms): the predictor's AdaLN shifts, scales and gates
     drive: Tensor  # (B, T + 1, latents): the evoked part of each volume, the last target included
-
-    def at(self, start: int, stop: int) -> "Actions":
-        return Actions(self.token[:, start:stop], self.drive[:, start : stop + 1])
 
 
 class ActionEncoder(nn.Module):
@@ -56,6 +54,7 @@ class ActionEncoder(nn.Module):
         self.embed = nn.Parameter(torch.randn(inputs, width) / max(inputs, 1) ** 0.5)
         self.offset = nn.Parameter(torch.zeros(width))
         self.token = nn.Linear(self.filters * width, width)
+        self.adaln = AdaLN(width, settings.transformer)
         self.nonlinear = zeroed(nn.Linear(self.filters * width, latents, bias=False))
         self.dropout = nn.Dropout(settings.transformer.dropout)
         subjects = len(shape.subjects)
@@ -71,7 +70,7 @@ class ActionEncoder(nn.Module):
         drive = drive + self.nonlinear(hidden)
         if not self.reaches_back:  # the paper's predictor sees no action from before the seed
             drive = functional.pad(drive[:, 1:], (0, 0, 1, 0))
-        return Actions(self.token(hidden[:, 1:]), drive)
+        return Actions(self.adaln(self.token(hidden[:, 1:])), drive)
 
     def design(self, query: Query) -> Tensor:
         """(B, T + 1, columns): what `linear` turns into the drive."""

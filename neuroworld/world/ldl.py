@@ -26,6 +26,8 @@ def ldl_loss(world: WorldModel, windows: Windows, lag_tr: int) -> Tensor:
     _, real_action = windows.query.lagged(lag_tr)  # q of Eq. 6
     counted = real_action & windows.valid[:, :-1] & windows.valid[:, 1:]
     predicted = world.teacher_forced(latents[:, :-1], windows.query)
+    if settings.remainder_only:  # a frozen encoder cannot collapse
+        return prediction_loss(predicted, latents, counted)
     regulariser = sigreg(latents.flatten(0, 1), settings.sigreg_directions, windows.valid.flatten())
     weight = settings.sigreg_weight * world.latents
     return prediction_loss(predicted, latents, counted) + weight * regulariser
@@ -59,7 +61,7 @@ def dynamics_task(world: WorldModel, train: Corpus, val: Corpus) -> Task:
 
     def loss(batch: Batch) -> Tensor:
         windows = train.windows(batch, settings.window_tr + 1, world.history_tr)
-        if settings.remainder_only:
+        if settings.free_running:
             return free_running_loss(world, windows)
         return ldl_loss(world, windows, train.shape.lag_tr)
 

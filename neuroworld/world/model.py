@@ -46,14 +46,17 @@ class WorldModel(nn.Module):
 
     def teacher_forced(self, latents: Tensor, query: Query) -> Tensor:
         """Eq. 5: from the measured latents of volumes 0 to T - 1, those of volumes 1 to T."""
-        return self.predictor(latents, self.actions(query), self.predictor.start(query.subject))
+        (modulation, drive), memory = self.actions(query), self.predictor.start(query.subject)
+        return drive[:, 1:] + self.predictor(latents - drive[:, :-1], latents, modulation, memory)
 
     def roll_out(self, query: Query) -> Rollout:
         """Eq. 10 and 11, with a KV cache: each step costs the same, whatever the horizon."""
-        observed, actions = self.encoder(query.prefix), self.actions(query)
-        memory, known = self.predictor.start(query.subject), observed.shape[1]
-        first = self.predictor(observed, actions.at(0, known), memory)
-        states = [observed[:, -1:], first[:, -1:]]
-        for position in range(known, query.positions):
-            states.append(self.predictor(states[-1], actions.at(position, position + 1), memory))
-        return Rollout(torch.cat(states, 1), actions.drive[:, known - 1 :])
+        (modulation, drive), memory = self.actions(query), self.predictor.start(query.subject)
+        latents, known = self.encoder(query.prefix), query.prefix.shape[1]
+        intrinsic, states = latents - drive[:, :known], [latents[:, -1:]]
+        conditions = modulation.split([known] + [1] * (query.horizon - 1), 1)
+        for condition, evoked in zip(conditions, drive[:, known:].split(1, 1), strict=True):
+            intrinsic = self.predictor(intrinsic, latents, condition, memory)[:, -1:]
+            latents = evoked + intrinsic
+            states.append(latents)
+        return Rollout(torch.cat(states, 1), drive[:, known - 1 :])

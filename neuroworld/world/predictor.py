@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from neuroworld.training.layers import PerSubject, zeroed
 from neuroworld.training.transformer import Cache, CausalTransformer
-from neuroworld.world.action import Actions
 from neuroworld.world.settings import Dynamics
 
 
@@ -34,9 +33,7 @@ class Predictor(nn.Module):
             PerSubject(subjects, *size) for size in sizes if settings.subject_dynamics
         )
         self.enter = nn.Linear(latents, width)
-        self.transformer = CausalTransformer(
-            width, settings.transformer, settings.window_tr, conditioned=True
-        )
+        self.transformer = CausalTransformer(width, settings.transformer, settings.window_tr)
         self.leave = zeroed(nn.Linear(width, latents))
 
     def start(self, subject: int) -> Memory:
@@ -45,11 +42,12 @@ class Predictor(nn.Module):
             maps[order] = maps[order] + correction(subject)
         return Memory(maps)
 
-    def forward(self, latents: Tensor, actions: Actions, memory: Memory) -> Tensor:
-        """The next latent at each of (B, T, latents) new positions; `memory` moves past them."""
-        linear = self._linear_path(latents - actions.drive[:, :-1], memory)
-        hidden = self.transformer(self.enter(latents), actions.token, memory.cache)
-        return actions.drive[:, 1:] + linear + self.leave(hidden)
+    def forward(
+        self, intrinsic: Tensor, latents: Tensor, modulation: Tensor, memory: Memory
+    ) -> Tensor:
+        """The next latent less its drive, at each of (B, T) new positions; `memory` moves on."""
+        hidden = self.transformer(self.enter(latents), modulation, memory.cache)
+        return self._linear_path(intrinsic, memory) + self.leave(hidden)
 
     def _linear_path(self, new: Tensor, memory: Memory) -> Tensor:
         known = new if memory.intrinsic is None else torch.cat([memory.intrinsic, new], 1)
@@ -62,4 +60,4 @@ class Predictor(nn.Module):
             recent = [known[:, position - lag : stop - lag] for lag in range(order)]
             parts.append(torch.cat(recent, -1) @ memory.maps[order - 1])
             position = stop
-        return torch.cat(parts, 1)
+        return torch.cat(parts, 1) if len(parts) > 1 else parts[0]

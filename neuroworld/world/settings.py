@@ -20,7 +20,7 @@ class Dynamics(Settings):
     transformer: Transformer = Transformer()
     window_tr: int = Field(20, ge=2)
     stride_tr: PositiveInt = 20
-    sigreg_weight: NonNegativeFloat = 1.0
+    sigreg_weight: NonNegativeFloat = 0.1
     """λ of Eq. 9, divided by the number of latents because Eq. 7 sums over them."""
     sigreg_directions: PositiveInt = 128
     schedule: Schedule = Schedule(epochs=50, learning_rate=2e-4, warmup_steps=100)
@@ -36,7 +36,8 @@ class Dynamics(Settings):
     subject_dynamics: bool = False
     """A shrunk correction per subject to the linear path."""
     remainder_only: bool = False
-    """Freeze the encoder and the closed-form paths; train the rest on its own rollouts."""
+    """Freeze the encoder and the closed-form paths; train only the rest."""
+    free_running: bool = False
 
 
 class Readout(Settings):

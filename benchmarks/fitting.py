@@ -1,0 +1,40 @@
+"""Fit and score a model in memory, with the workflow's own code."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from neuroworld.artefacts.rows import Side
+from neuroworld.artefacts.samples import Samples
+from neuroworld.evaluation import protocol
+from neuroworld.evaluation.resampling import resample
+from neuroworld.evaluation.score import score_forecast
+from neuroworld.models.base import Forecaster, build
+from neuroworld.models.settings import ModelSettings
+from neuroworld.training.corpus import Corpus
+from neuroworld.training.session import Session
+
+
+def fitted(
+    name: str, sides: Mapping[Side, Samples], changes: dict[str, Any] | None = None, seed: int = 0
+) -> Forecaster:
+    """`changes` are that model's `model_settings`."""
+    settings = ModelSettings(**({name: changes} if changes else {})).of(name)
+    model, session = build(name, sides["train"].shape, settings.model_dump(), seed), Session(seed)
+    model.fit(Corpus(sides["train"]), Corpus(sides["val"]), session)
+    model.log = session.log
+    return model
+
+
+def rollout_draws(model: Forecaster, samples: Samples, horizon: int = 20) -> np.ndarray:
+    """The `pearson` of its rollouts, followed by the bootstrap draws of it."""
+    requests = protocol.rollouts(samples, horizon)
+    forecast = protocol.forecast(model, samples, requests)
+    steps = protocol.steps_ahead(samples, requests)
+    return score_forecast(samples, forecast, steps, resample(samples))["draws"].pearson.to_numpy()
+
+
+def paired_difference(first: np.ndarray, second: np.ndarray) -> str:
+    low, high = np.nanpercentile((first - second)[1:], [2.5, 97.5])
+    return f"{first[0] - second[0]:+.3f} ({low:+.3f} to {high:+.3f})"

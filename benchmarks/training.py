@@ -1,0 +1,139 @@
+"""LDL and LRD, against the same model and steps in eager PyTorch with a DataLoader.
+
+The peer recomputes its rollouts every epoch, though with the KV cache. Epochs are in the paper's
+ratio of 1 to 4. The closed-form start is left out of both, and so is the peer's validation.
+"""
+
+import copy
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from benchmarks.harness import Comparison, measure
+from benchmarks.synthetic import Study, simulate
+from neuroworld.artefacts.samples import Samples
+from neuroworld.hardware import choose_device, choose_dtype
+from neuroworld.models.base import build
+from neuroworld.models.neuroworld import Model
+from neuroworld.models.settings import ModelSettings
+from neuroworld.settings import Compute
+from neuroworld.training.corpus import Corpus
+from neuroworld.training.loop import rate_factor, train_module
+from neuroworld.training.query import Query
+from neuroworld.training.session import Session
+from neuroworld.training.settings import Schedule
+from neuroworld.world.ldl import dynamics_task
+from neuroworld.world.lrd import learn_readout
+from neuroworld.world.start import probe, start_in_closed_form
+
+SIZES = {
+    "small": Study(subjects=8, parcels=267, features=80, runs=(4, 1, 1), volumes=481),
+    "large": Study(subjects=4, parcels=1000, features=1536, runs=(10, 1, 1), volumes=481),
+}
+LDL_EPOCHS, WINDOW, BATCH = 5, 20, 16
+
+
+class _Windows(Dataset):
+    def __init__(self, samples: Samples, history_tr: int) -> None:
+        self.samples, self.history_tr = samples, history_tr
+        self.starts = [
+            (s, t) for s in samples.segments for t in range(0, s.volumes - WINDOW, WINDOW)
+        ]
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: int) -> tuple:
+        segment, start = self.starts[index]
+        bins = segment.bin_rows(torch.arange(start - self.history_tr, start + WINDOW).numpy())
+        bold = self.samples.bold[segment.row + start :][: WINDOW + 1]
+        return bold, self.samples.stimulus[bins], self.samples.shown[bins], segment.subject
+
+
+def _plain_sigreg(latents: Tensor, directions: int) -> Tensor:
+    axes = nn.functional.normalize(torch.randn(latents.shape[1], directions).to(latents), dim=0)
+    knots = torch.linspace(0, 3, 17).to(latents)
+    angles, normal = (latents @ axes)[..., None] * knots, torch.exp(-(knots**2) / 2)
+    distance = (angles.cos().mean(0) - normal) ** 2 + angles.sin().mean(0) ** 2
+    return 2 * len(latents) * torch.trapezoid(distance * normal, knots).mean()
+
+
+def _plain_training(model: Model, samples: Samples, train: Corpus) -> float:
+    """Returns the mean LRD loss of the last epoch."""
+    world, decoder, lag_tr = model.world, model.decoder, samples.shape.lag_tr
+    loader = DataLoader(_Windows(samples, world.history_tr), BATCH, shuffle=True)
+
+    def batches() -> Iterator[tuple[Tensor, Query, Tensor]]:
+        for batch in loader:
+            bold, bins, shown, subjects = (part.to(model.device) for part in batch)
+            yield bold, Query(bold[:, :1], bins.float(), shown, 0, world.history_tr), subjects
+
+    def ldl(bold: Tensor, query: Query, _: Tensor) -> Tensor:
+        latents, settings = world.encoder(bold), world.settings
+        errors = (world.teacher_forced(latents[:, :-1], query) - latents[:, 1:]).square().sum(-1)
+        regulariser = _plain_sigreg(latents.flatten(0, 1), settings.sigreg_directions)
+        weight = settings.sigreg_weight * world.latents
+        return errors[query.lagged(lag_tr)[1]].mean() + weight * regulariser
+
+    def lrd(bold: Tensor, query: Query, subjects: Tensor) -> Tensor:
+        with torch.no_grad():
+            states = world.roll_out(query).latents[:, 1:]
+        forecast = torch.zeros_like(bold[:, 1:])
+        for subject in subjects.unique().tolist():
+            forecast[subjects == subject] = decoder(states[subjects == subject], subject)
+        return (forecast - bold[:, 1:]).square()[query.lagged(lag_tr)[1]].mean()
+
+    def run(module: nn.Module, loss: Callable[..., Tensor], schedule: Schedule) -> float:
+        optimiser = torch.optim.AdamW(module.train().parameters(), schedule.learning_rate)
+        steps = schedule.epochs * len(loader)
+        rates = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: rate_factor(step, steps, schedule.warmup_steps)
+        )
+        for _ in range(schedule.epochs):
+            total = 0.0
+            for batch in batches():
+                optimiser.zero_grad()
+                (value := loss(*batch)).backward()
+                nn.utils.clip_grad_norm_(module.parameters(), 1.0)
+                optimiser.step()
+                rates.step()
+                total += value.item()
+        module.eval()
+        return total / len(loader)
+
+    run(world, ldl, world.settings.schedule)
+    with torch.no_grad():
+        decoder.head.shared.weight.copy_(probe(world, train).T)
+    return run(decoder, lrd, decoder.settings.schedule)
+
+
+def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
+    study, device = SIZES[size], choose_device(Compute())
+    sides = simulate(study)
+    train, val = Corpus(sides["train"], device), Corpus(sides["val"], device)
+    epochs = {"dynamics": LDL_EPOCHS, "readout": 4 * LDL_EPOCHS}
+    changes = {stage: {"schedule": {"epochs": count}} for stage, count in epochs.items()}
+    settings = ModelSettings(neuroworld=changes).neuroworld
+    model = build("neuroworld", train.shape, settings.model_dump()).to(device)
+    start_in_closed_form(model.world, train, val)
+    twin, session = (
+        copy.deepcopy(model),
+        Session(0, choose_dtype(Compute(), device) == torch.bfloat16),
+    )
+
+    def our_training() -> float:
+        train_module(dynamics_task(model.world, train, val), settings.dynamics.schedule, session)
+        learn_readout(model.world, model.decoder, train, val, session)
+        return session.log[-1]["train_loss"]
+
+    ours = measure(our_training)
+    peer = measure(lambda: _plain_training(twin, sides["train"], train))
+    gap = abs(ours.result / peer.result - 1)
+    stage = f"LDL + LRD, {study.parcels} parcels, {len(train.bold):,} volumes"
+    return [
+        Comparison(stage, "eager PyTorch", ours, peer, f"final loss within {gap:.1%}", gap < 0.05)
+    ]
