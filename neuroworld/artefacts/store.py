@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,14 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def sweep(folder: Path, before_s: float) -> None:
+    """Delete the scratch files of writers that were killed before that time."""
+    for scratch in folder.rglob(".partial-*"):
+        with suppress(OSError):  # its writer may have just finished
+            if scratch.lstat().st_ctime < before_s:
+                scratch.unlink()
 
 
 def digest(value: Any) -> str:

@@ -26,10 +26,12 @@ class Recipe:
 
 def recipe_file(recipe: Recipe, folder: Path) -> Path:
     """Store the recipe in the job's folder, and mark it as new unless it is the finished one."""
+    modules = [f"stages.{recipe.stage}", *recipe.plugins]
     content = {
         "stage": recipe.stage,
+        "modules": modules,
         "settings": to_jsonable_python(recipe.settings),
-        "code": fingerprint([f"stages.{recipe.stage}", *recipe.plugins]),
+        "code": fingerprint(modules),
     }
     path = folder / f"{digest(content)}.json"
     if not path.exists():

@@ -2,12 +2,13 @@
 
 import shlex
 import sys
+import time
 from functools import cache
 
 import yaml
 from snakemake.utils import available_cpu_count
 
-from neuroworld.artefacts.store import digest
+from neuroworld.artefacts.store import digest, sweep
 from neuroworld.errors import InputError
 from neuroworld.plan import ablations, machine
 from neuroworld.plan.check import open_or_list_faults
@@ -27,6 +28,7 @@ try:
 except InputError as error:
     sys.exit(f"\nneuroworld: {error}\n")
 
+STARTED_S = time.time()
 CONFIG = PROJECT.config
 STUDIES = PROJECT.studies
 
