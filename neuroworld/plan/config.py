@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import (
     AfterValidator,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     StringConstraints,
@@ -44,20 +45,38 @@ Model = Annotated[str, AfterValidator(_known_model)]
 Name = Annotated[str, StringConstraints(min_length=1)]
 
 
+class LeaveOut(Settings):
+    """Retrain the world models without some subjects, then adapt to them and score them."""
+
+    folds: int = Field(4, ge=2)
+    """Each subject is left out once, and each fold costs one training of each world model."""
+    minutes: tuple[NonNegativeFloat, ...] = Field((0, 2, 5, 15, 30, 60), min_length=1)
+    """Amounts of a new person's own data. Those that they do not have are skipped."""
+
+
 class Config(Settings):
     results: Path = Path("results")
+    """The folder for all outputs."""
     datasets: dict[Name, Dataset] = Field(min_length=1)
+    """The studies, under any names."""
     features: Extraction = Extraction()
     models: tuple[Model, ...] = Field(
         ("neuroworld", "neuroworld-plus", "persistence", "ar", "arx"), min_length=1
     )
+    """Any of these, and `linear`, `tribe`, `mirage` and `brainvista`."""
     model_settings: ModelSettings = ModelSettings()
     seeds: tuple[NonNegativeInt, ...] = Field((0,), min_length=1)
+    """Each model is trained once with each."""
     horizons: tuple[PositiveInt, ...] = Field((20,), min_length=1)
+    """Steps per rollout. Figures and Table 2 use the first."""
     prefix_tr: PositiveInt = 1
     """Observed volumes that start a rollout."""
     ablate: tuple[Model, ...] | None = None
+    """Models that are retrained on subsets of the modalities; by default the first."""
     interpret: Model | None = None
+    """The model that the figures show; by default the first."""
+    leave_out: LeaveOut | None = None
+    """`{}`, or its settings, adds the leave-subjects-out experiment to `all`."""
     decoding: Decoding = Decoding()
     compute: Compute = Compute()
 
@@ -74,6 +93,8 @@ class Config(Settings):
         for name in (*self.ablated, self.interpreted):
             if name not in self.models:
                 raise ValueError(f"'{name}' is in `ablate` or `interpret`; add it to `models`")
+        if self.leave_out and not any(name.startswith("neuroworld") for name in self.models):
+            raise ValueError("`leave_out` adapts a world model; add `neuroworld` to `models`")
         for key in ("models", "seeds", "horizons"):
             if len(set(values := getattr(self, key))) < len(values):
                 raise ValueError(f"`{key}` lists a value twice; remove one")

@@ -28,6 +28,10 @@ class Study:
         return self.tables.viewings[0].tr_s
 
     @property
+    def data(self) -> str:
+        return "simulated" if self.tables.simulated else "real"
+
+    @property
     def lag_tr(self) -> int:
         choices = (self.settings.lag_tr, self.tables.lag_tr, volumes_in(DEFAULT_LAG_S, self.tr_s))
         return next(lag for lag in choices if lag is not None)

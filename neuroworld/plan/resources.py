@@ -1,8 +1,9 @@
 """What every job asks for: threads, memory, time and a GPU, from the size of its inputs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from neuroworld.artefacts.manifest import read_manifests
@@ -32,6 +33,7 @@ class Needs:
 EXTRACTION = Needs(3000, 1.0, 60, 0.15, threads=8, large_threads=8, gpu=True)
 TRAINING = Needs(2500, 6.0, 120, 0.1, large_threads=4, gpu=True)
 CLOSED_FORM = Needs(2000, 6.0, 30, 0.02, large_threads=4, group="controls")
+CONTROL_RULES = ("fit", "score")  # for a closed-form model, these need CLOSED_FORM instead
 RULES = {
     "prepare": Needs(3000, minutes=120),
     "parcellate": Needs(2000, 0.0, group="inputs"),  # streamed, so only the time grows
@@ -44,6 +46,10 @@ RULES = {
     "ldl": TRAINING,
     "lrd": TRAINING,
     "fit": TRAINING,
+    "fit_left_out": TRAINING,
+    "score_left_out": Needs(2500, 6.0, 60, 0.02),
+    "leave_out": Needs(mem_per_mb=3.0),
+    "bundle": Needs(2500, 3.0),
     "score": replace(TRAINING, minutes=30, minutes_per_mb=0.02),
     "diagnose": Needs(2000, 4.0),
     "simulate_literature": Needs(group="literature"),
@@ -54,7 +60,7 @@ RULES = {
 
 
 def needs_of(rule: str, wildcards: Mapping[str, str]) -> Needs:
-    if wildcards.get("model") in UNSEEDED:
+    if rule in CONTROL_RULES and wildcards.get("model") in UNSEEDED:
         return CLOSED_FORM
     return RULES.get("draw" if rule.startswith("draw_") else rule, Needs())
 
@@ -84,18 +90,20 @@ def _sizes_mb(inputs: Mapping[str, list[str]]) -> tuple[float, float]:
     An input that is not made yet counts as empty: Snakemake asks again when the job is ready.
     """
     paths = {name: [Path(file) for file in files] for name, files in inputs.items()}
-    recipe = read_recipe(paths.pop("recipe")[0])
-    held = [path for group in paths.values() for path in group]
+    stage, stamped_mb = _planned(paths.pop("recipe")[0])
+    held = [path for group in paths.values() for path in group if path.exists()]
     with suppress(InputError):
         held += read_manifests([*paths.get("series", []), *paths.get("features", [])]).values()
-        if recipe["stage"] in ("extract", "transcribe"):
+        if stage in ("extract", "transcribe") and paths["weights"][0] in held:
             held += read_weights(paths["weights"][0]).folder.glob("*.safetensors")
     held_mb = sum(path.stat().st_size for path in held if path.exists()) / 1e6
-    stamped_mb = _stamped_bytes(recipe["settings"].get("stamps") or []) / 1e6
-    return (held_mb + stamped_mb, 0.0) if recipe["stage"] == "assemble" else (held_mb, stamped_mb)
+    return (held_mb + stamped_mb, 0.0) if stage == "assemble" else (held_mb, stamped_mb)
 
 
-def _stamped_bytes(stamps: Iterable[str | list[str]]) -> int:
-    """A recipe holds the user's files as stamps, which begin with their size."""
+@cache
+def _planned(recipe_path: Path) -> tuple[str, float]:
+    """The stage, and the MB of the user's files, whose stamps in a recipe begin with their size."""
+    recipe = read_recipe(recipe_path)
+    stamps = recipe["settings"].get("stamps") or []
     flat = (stamp for item in stamps for stamp in ([item] if isinstance(item, str) else item))
-    return sum(int(stamp.split("-")[0]) for stamp in flat if stamp[0].isdigit())
+    return recipe["stage"], sum(int(s.split("-")[0]) for s in flat if s[0].isdigit()) / 1e6

@@ -1,12 +1,8 @@
 """Recipes and inputs of the jobs that score, describe and tabulate."""
 
 from neuroworld.plan.fits import fit_path, fits, plugin
-from neuroworld.plan.project import Project, Study
+from neuroworld.plan.project import Project
 from neuroworld.plan.recipe import Recipe
-
-
-def _data(study: Study) -> str:
-    return "simulated" if study.tables.simulated else "real"
 
 
 def score(project: Project, model: str, **_: str) -> Recipe:
@@ -24,7 +20,7 @@ def collection(project: Project, dataset: str) -> Recipe:
         "fits": fits(project, dataset, project.ablations),
         "splits": study.splits,
         "prefix_tr": project.config.prefix_tr,
-        "data": _data(study),
+        "data": study.data,
     }
     return Recipe("collect", values)
 
@@ -41,11 +37,11 @@ def collected(project: Project, dataset: str) -> dict[str, list[str]]:
 
 def quality(project: Project, dataset: str, split: str) -> Recipe:
     study = project.studies[dataset]
-    return Recipe("quality", {"subjects": list(study.subjects.values()), "data": _data(study)})
+    return Recipe("quality", {"subjects": list(study.subjects.values()), "data": study.data})
 
 
 def diagnosis(project: Project, dataset: str) -> Recipe:
-    values = {"prefix_tr": project.config.prefix_tr, "data": _data(project.studies[dataset])}
+    values = {"prefix_tr": project.config.prefix_tr, "data": project.studies[dataset].data}
     return Recipe("diagnose", values, plugin(project.config.interpreted))
 
 

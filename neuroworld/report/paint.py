@@ -23,16 +23,16 @@ class Painted:
 def paint_scores(values: pd.Series) -> Painted:
     """`values` holds every parcel of the atlas, in the order of their ids."""
     limits = Normalize(min(values.min(), 0), max(values.max(), 0.01))
-    return _paint(values, ScalarMappable(limits, colormaps["inferno"]))
+    return paint(values, ScalarMappable(limits, colormaps["inferno"]))
 
 
 def paint_differences(values: pd.Series) -> Painted:
     """On a scale that is centred on zero."""
     reach = np.fmax(values.abs().max(), 0.01)
-    return _paint(values, ScalarMappable(Normalize(-reach, reach), colormaps["RdBu_r"]))
+    return paint(values, ScalarMappable(Normalize(-reach, reach), colormaps["RdBu_r"]))
 
 
-def _paint(values: pd.Series, scale: ScalarMappable) -> Painted:
+def paint(values: pd.Series, scale: ScalarMappable) -> Painted:
     return Painted(_with_missing(scale.to_rgba(values.to_numpy())[:, :3], values.isna()), scale)
 
 

@@ -1,0 +1,1 @@
+"""Use a trained model: new movies, new people, what-if questions and streaming."""

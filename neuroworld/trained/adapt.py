@@ -1,0 +1,92 @@
+"""Write a new model folder with one more person in it."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from neuroworld.artefacts.description import write_description
+from neuroworld.artefacts.scalers import write_scalers
+from neuroworld.artefacts.store import digest
+from neuroworld.datasets.layouts import read_tables
+from neuroworld.datasets.settings import Dataset
+from neuroworld.errors import InputError
+from neuroworld.samples.align import place
+from neuroworld.samples.assemble import Cleaned, Piece, clean_subject, stack, stimulus_length_s
+from neuroworld.samples.split import Span
+from neuroworld.trained import folder as files
+from neuroworld.trained.contents import Contents
+from neuroworld.trained.people import (
+    first_minutes,
+    fit_last_subject,
+    require_world_model,
+    with_subject,
+)
+from neuroworld.trained.recording import series_of
+from neuroworld.trained.watching import watch
+
+log = logging.getLogger("neuroworld")
+
+MIN_VOLUMES = 30  # fewer cannot even scale a parcel
+
+
+def adapt(
+    model: Contents,
+    study: Path,
+    subject: str,
+    out: Path,
+    minutes: float | None,
+    without: Collection[str],
+    whisper: str | None,
+) -> None:
+    """Fit `subject` on their runs in a `table` study, but for stimuli marked `val` or `test`."""
+    grown = with_subject(require_world_model(model.forecaster), subject)
+    if subject in model.shape.subjects:
+        raise InputError(f"{model.folder} already has a subject '{subject}'. Use another name.")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} already exists. Name a new folder for the adapted model.")
+    settings = Dataset(layout="table", root=study, subjects=(subject,))
+    tables = read_tables(settings, model.cache / "studies" / digest(settings.root_folder))
+    viewings = [v for v in tables.viewings if tables.stimuli[v.stimulus].split in (None, "train")]
+
+    series, pieces = {}, []
+    streams: dict[str, dict] = {modality: {} for modality in model.shape.modalities}
+    for viewing in tqdm(viewings, "Reading", unit="run", delay=2):
+        name, tr_s = viewing.stimulus, viewing.tr_s
+        if minutes is not None and tr_s * sum(len(p.volumes) for p in pieces) >= 60 * minutes:
+            break
+        if viewing.run not in series:
+            series[viewing.run] = series_of(model, viewing)
+        for modality, stream in watch(
+            model, tables.stimuli[name], without, whisper
+        ).streams.items():
+            streams[modality] |= {name: stream} if stream else {}
+        volumes = len(series[viewing.run].keep)
+        placement = place(viewing, volumes, stimulus_length_s(name, streams))
+        pieces.append(Piece(viewing, placement, Span(name, name, "train"), range(placement.count)))
+    if minutes is not None:
+        pieces = first_minutes(pieces, minutes, model.shape.tr_s)
+
+    cleaned: dict[Piece, Cleaned] = {}
+    scaler = clean_subject(pieces, series, model.cleaning, cleaned)[0] if pieces else None
+    usable = sum(int(valid.sum()) for _, valid, _ in cleaned.values())
+    if scaler is None or usable < MIN_VOLUMES or np.isnan(scaler.scale).all():
+        raise InputError(
+            f"{study} has {usable} usable volumes of '{subject}' outside `val` and `test`, and "
+            f"adapting needs {MIN_VOLUMES} that vary. Add runs, or forecast for the average person."
+        )
+    fit_last_subject(grown, stack(grown.shape, pieces, cleaned, streams, model.scalers.modalities))
+    used_minutes = usable * model.shape.tr_s / 60
+    log.info("Adapted %s on %.1f minutes.", subject, used_minutes)
+
+    provenance = {"adapted": subject, "minutes": used_minutes, "without": list(without)}
+    kept = {name: model.folder / name for name in (files.CALIBRATION, files.PARCELS)}
+    files.copy_into(out, kept, model.atlases.fetched)
+    grown.save(out / files.WEIGHTS, provenance)
+    scalers = replace(model.scalers, subjects=model.scalers.subjects | {subject: scaler})
+    write_scalers(out / files.SCALERS, scalers, provenance)
+    people = {"subjects": [*grown.shape.subjects], "adapted": [*model.description.adapted, subject]}
+    write_description(out / files.DESCRIPTION, replace(model.description, **people), provenance)
