@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 
 from neuroworld.artefacts.rows import Side
 from neuroworld.artefacts.samples import Samples
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.resampling import resample
 from neuroworld.evaluation.score import score_forecast
+from neuroworld.hardware import choose_dtype
 from neuroworld.models.base import Forecaster, build
 from neuroworld.models.settings import ModelSettings
+from neuroworld.settings import Compute
 from neuroworld.training.corpus import Corpus
 from neuroworld.training.session import Session
 
@@ -21,7 +24,8 @@ def fitted(
 ) -> Forecaster:
     """`changes` are that model's `model_settings`."""
     settings = ModelSettings(**({name: changes} if changes else {})).of(name)
-    model, session = build(name, sides["train"].shape, settings.model_dump(), seed), Session(seed)
+    model = build(name, sides["train"].shape, settings.model_dump(), seed)
+    session = Session(seed, choose_dtype(Compute(), model.device) == torch.bfloat16)
     model.fit(Corpus(sides["train"]), Corpus(sides["val"]), session)
     model.log = session.log
     return model

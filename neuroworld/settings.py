@@ -46,7 +46,7 @@ class Compute(Settings):
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the backbones, and of training on a GPU. `auto` is bfloat16 where the hardware has it."""
+    """Of the backbones, and of training steps. `auto` is bfloat16 where the hardware has it."""
     extraction_batch: PositiveInt | None = None
     """Clips or windows per backbone call; by default it follows their size and the device."""
     checkpoint_every_s: PositiveFloat = 120.0

@@ -49,7 +49,7 @@ def _arrays(prefix: str, scaler: BoldScaler | FeatureScaler) -> dict[str, np.nda
 
 
 def write_scalers(path: Path, scalers: Scalers, provenance: Header) -> None:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, subject in scalers.subjects.items():
         arrays |= _arrays(f"subjects/{name}", subject)
     for name, modality in scalers.modalities.items():

@@ -7,6 +7,7 @@ import torch
 from neuroworld.artefacts.samples import Samples
 from neuroworld.evaluation import protocol
 from neuroworld.models.base import Forecaster
+from neuroworld.training.ridge import eigen
 from neuroworld.world.model import WorldModel
 
 QUANTILES = (1.0, 0.9, 0.5)  # the best parcel, a good one and a typical one
@@ -47,17 +48,15 @@ def traces(
 def latent_space(world: WorldModel, test: Samples, request: protocol.Request) -> pd.DataFrame:
     """The spectrum of the test latents, and one true path beside its rollout on two axes."""
     sample = test.bold[test.valid][:: 1 + len(test.bold) // SPECTRUM_VOLUMES]
-    variances, axes = torch.linalg.eigh(
-        torch.atleast_2d(world.encoder(torch.tensor(sample)).T.cov())
-    )
-    plane = axes.flip(1)[:, [0, min(1, len(axes) - 1)]]
+    variances, axes = eigen(torch.atleast_2d(world.encoder(torch.tensor(sample)).T.cov()))
+    plane = axes[:, [0, min(1, len(axes) - 1)]]
     seed = test.segments[request.segment].row + request.seed
     query = protocol.query_for(test, [request], world.history_tr, torch.device("cpu"))
     paths = {
         "encoded": world.encoder(torch.tensor(test.bold[seed : seed + request.steps + 1])),
         "rollout": world.roll_out(query).latents[0],
     }
-    spectrum = {"component": range(1, len(axes) + 1), "variance": variances.flip(0).numpy()}
+    spectrum = {"component": range(1, len(axes) + 1), "variance": variances.numpy()}
     tables = [pd.DataFrame(spectrum).assign(kind="spectrum")]
     for kind, path in paths.items():
         points = pd.DataFrame((path @ plane).numpy(), columns=["pc1", "pc2"])

@@ -33,10 +33,10 @@ def _choose(segment: Segment, donors: Sequence[Segment], samples: Samples) -> Bi
     # A lone short block can still borrow from the film that played before it.
     for pool, earlier in ((others, False), (donors, False), (donors, True)):
         for _ in range(TRIES if pool else 0):
-            donor = pool[rng.integers(len(pool))]
+            donor = pool[int(rng.integers(len(pool)))]
             first = -donor.history if earlier else 0
             length = donor.volumes - first
-            offset = rng.integers(length)
+            offset = int(rng.integers(length))
             lent_s = donor.film_start_s + (first + (own + offset) % length) * tr_s
             distance_s = np.abs(lent_s - segment.film_start_s - own * tr_s).min()
             if donor.stimulus != segment.stimulus or distance_s >= MIN_DISTANCE_S:

@@ -19,7 +19,7 @@ class Parcellation(Settings):
     """The atlas's label table: `id`, and optionally `name`, `network` and `hemisphere`."""
     atlas_space: str | None = None
     """The template of your own volume atlas, when its file name does not say."""
-    min_coverage: float = Field(0.5, ge=0, le=1)
+    min_coverage: float = Field(default=0.5, ge=0, le=1)
     """A parcel with data in a smaller share of its voxels or vertices is masked in that run."""
     confounds: Strategy | tuple[str, ...] = "basic"
     """A strategy or a list of columns. `basic` is six motion, white matter and CSF."""

@@ -13,7 +13,7 @@ from neuroworld.models.base import Forecaster
 from neuroworld.models.settings import Fixed
 from neuroworld.training.corpus import Corpus
 from neuroworld.training.query import AVERAGE, Query
-from neuroworld.training.ridge import Moments, descend, half_decades
+from neuroworld.training.ridge import Moments, descend, eigen, half_decades
 from neuroworld.training.session import Session
 
 # Far steps share a map, which is nearly zero by then; past the last band the forecast is the mean.
@@ -72,25 +72,23 @@ class Model(Forecaster):
 
     def fit_maps(self, train: Corpus, values: Tensor, val: Corpus, val_values: Tensor) -> None:
         """Fit on (volumes, parcels) series that are zero where masked."""
-        self.axes.copy_(
-            torch.linalg.eigh((values.T @ values).double())[1][:, -self.axes.shape[1] :]
-        )
+        self.axes.copy_(eigen(values.T @ values)[1][:, : self.axes.shape[1]])
         fitting, judging = self._by_subject(train, values), self._by_subject(val, val_values)
-        eigen = {subject: torch.linalg.eigh(own.gram) for subject, own in fitting.items()}
+        spectra = {subject: eigen(own.gram) for subject, own in fitting.items()}
         options = [self.axes.shape[1] * size for size in half_decades(-3, 6)]
         for band, steps in enumerate(BANDS):
             own = {subject: series.moments(*steps) for subject, series in fitting.items()}
             judges = {subject: series.moments(*steps) for subject, series in judging.items()}
             shared = _shared_map(list(own.values()), list(judges.values()), options)
             self.maps[:, band] = shared
-            rotated = {s: eigen[s][1].T @ own[s].around(shared).xy for s in own}
+            rotated = {s: spectra[s][1].T @ own[s].around(shared).xy for s in own}
             errors = torch.zeros(len(options), device=values.device)
             for subject in own.keys() & judges.keys():
                 judge = judges[subject].around(shared)
-                errors += _errors(*eigen[subject], rotated[subject], judge, options)
+                errors += _errors(*spectra[subject], rotated[subject], judge, options)
             penalty = options[int(errors.argmin())]
-            for subject, (variances, basis) in eigen.items():
-                shrunk = rotated[subject] / (variances.clamp(min=0) + penalty)[:, None]
+            for subject, (variances, basis) in spectra.items():
+                shrunk = rotated[subject] / (variances + penalty)[:, None]
                 self.maps[subject, band] = shared + basis @ shrunk
 
     def _by_subject(self, corpus: Corpus, values: Tensor) -> dict[int, _Series]:
@@ -116,7 +114,7 @@ def _errors(
     variances: Tensor, basis: Tensor, rotated: Tensor, judge: Moments, options: list[float]
 ) -> Tensor:
     """The `val` error of a correction under every penalty: a quadratic in its shrinkage."""
-    shrinkage = 1 / (variances.clamp(min=0) + torch.tensor(options).to(variances)[:, None])
+    shrinkage = 1 / (variances + torch.tensor(options).to(variances)[:, None])
     quadratic = (basis.T @ judge.xx @ basis) * (rotated @ rotated.T)
     linear = ((basis.T @ judge.xy) * rotated).sum(1)
     return ((shrinkage @ quadratic - 2 * linear) * shrinkage).sum(1)

@@ -12,7 +12,7 @@ from neuroworld.models.settings import Linear
 from neuroworld.training.corpus import Corpus
 from neuroworld.training.filters import leading_axes
 from neuroworld.training.query import AVERAGE, Query
-from neuroworld.training.ridge import half_decades
+from neuroworld.training.ridge import eigen, half_decades
 from neuroworld.training.session import Session
 
 MAX_INPUTS = 512  # the official baseline keeps 520 principal components
@@ -63,8 +63,7 @@ class Model(Forecaster):
             gram = torch.zeros(2 * self.weights.shape[1:2], device=train.device)
             for design, _ in self.runs(train, subjects[0]):
                 gram.addmm_(design.T, design)
-            variances, basis = torch.linalg.eigh(gram)
-            variances = variances.clamp(min=0)
+            variances, basis = eigen(gram)
             for subject in subjects:
                 rotated = basis.T @ sum(x.T @ y for x, y in self.runs(train, subject))
                 solved[subject] = variances, basis, rotated

@@ -35,7 +35,7 @@ class Tokens(Settings):
     transformer: Transformer = Transformer()
     tokenizer_hidden: Size = "auto"
     """`auto` is twice a network's parcels, up to 768."""
-    window_tr: int = Field(20, ge=2)
+    window_tr: int = Field(default=20, ge=2)
     stimulus_dropout: Probability = 0.5
     tokenizer_schedule: Schedule = Schedule(epochs=30, learning_rate=2e-3)
     schedule: Schedule = Schedule(epochs=30, learning_rate=1e-3, weight_decay=0.1, patience=8)
@@ -50,7 +50,7 @@ PLUS = World(
         adaptation=True,
         subject_responses=True,
         subject_dynamics=True,
-        remainder_only=True,
+        free_running=True,
         schedule=Schedule(epochs=30, learning_rate=2e-3, batch_size=32, patience=3),
     ),
     readout=Readout(
@@ -82,7 +82,7 @@ class ModelSettings(Settings):
     preset: Literal["auto", "published"] = "auto"
     """`published` gives `tribe`, `mirage` and `brainvista` the sizes of their papers."""
     neuroworld: World = World()
-    neuroworld_plus: World = Field(PLUS, alias="neuroworld-plus")
+    neuroworld_plus: World = Field(default=PLUS, alias="neuroworld-plus")
     linear: Linear = Linear()
     tribe: Encoding = Encoding()
     mirage: Gating = Gating()

@@ -48,9 +48,9 @@ Name = Annotated[str, StringConstraints(min_length=1)]
 class LeaveOut(Settings):
     """Retrain the world models without some subjects, then adapt to them and score them."""
 
-    folds: int = Field(4, ge=2)
+    folds: int = Field(default=4, ge=2)
     """Each subject is left out once, and each fold costs one training of each world model."""
-    minutes: tuple[NonNegativeFloat, ...] = Field((0, 2, 5, 15, 30, 60), min_length=1)
+    minutes: tuple[NonNegativeFloat, ...] = Field(default=(0, 2, 5, 15, 30, 60), min_length=1)
     """Amounts of a new person's own data. Those that they do not have are skipped."""
 
 
@@ -61,13 +61,13 @@ class Config(Settings):
     """The studies, under any names."""
     features: Extraction = Extraction()
     models: tuple[Model, ...] = Field(
-        ("neuroworld", "neuroworld-plus", "persistence", "ar", "arx"), min_length=1
+        default=("neuroworld", "neuroworld-plus", "persistence", "ar", "arx"), min_length=1
     )
     """Any of these, and `linear`, `tribe`, `mirage` and `brainvista`."""
     model_settings: ModelSettings = ModelSettings()
-    seeds: tuple[NonNegativeInt, ...] = Field((0,), min_length=1)
+    seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
     """Each model is trained once with each."""
-    horizons: tuple[PositiveInt, ...] = Field((20,), min_length=1)
+    horizons: tuple[PositiveInt, ...] = Field(default=(20,), min_length=1)
     """Steps per rollout. Figures and Table 2 use the first."""
     prefix_tr: PositiveInt = 1
     """Observed volumes that start a rollout."""

@@ -33,7 +33,7 @@ class Span:
 
 def film_extents(placements: Iterable[tuple[str, Placement]]) -> Extents:
     """The film time that anyone was shown, from (stimulus, placement) pairs."""
-    shown = defaultdict(list)
+    shown: dict[str, list[float]] = defaultdict(list)
     for stimulus, placement in placements:
         shown[stimulus] += placement.shown_s
     return {stimulus: (min(times), max(times)) for stimulus, times in shown.items()}
@@ -49,8 +49,10 @@ def split_film(
     """The spans of the split `name`: `given`, `random`, or else that of `holdout`."""
     if name == "random":
         sides: Mapping[str, Side] = dict.fromkeys(stimuli, "train")
+    elif holdout is None:
+        sides = {key: stimulus.split for key, stimulus in stimuli.items() if stimulus.split}
     else:
-        sides = _given(stimuli) if holdout is None else _held_out(stimuli, holdout)
+        sides = _held_out(stimuli, holdout)
     spans = [Span(key, stimuli[key].group, side) for key, side in sorted(sides.items())]
     training = [span for span in spans if span.side == "train"]
     if not training or (name != "random" and "test" not in sides.values()):
@@ -68,24 +70,6 @@ def split_film(
     else:
         training = _in_blocks(training, extents, test_share, settings)
     return training + [span for span in spans if span.side == "test"]
-
-
-def _given(stimuli: Mapping[str, Stimulus]) -> dict[str, Side]:
-    sides, by_group = {}, {}
-    for name, stimulus in stimuli.items():
-        if stimulus.split is None:
-            raise InputError(
-                f"Stimulus '{name}' has no `split`. Give every stimulus one, or use the "
-                "`random` split."
-            )
-        other = by_group.setdefault(stimulus.group, stimulus)
-        if other.split != stimulus.split:
-            raise InputError(
-                f"'{other.name}' ({other.split}) and '{name}' ({stimulus.split}) share the group "
-                f"'{stimulus.group}'. Put them on one side of the split."
-            )
-        sides[name] = stimulus.split
-    return sides
 
 
 def _held_out(stimuli: Mapping[str, Stimulus], holdout: Holdout) -> dict[str, Side]:

@@ -75,7 +75,7 @@ def lay_out(
     wanted = [(track, range(-track.timing.lead, count)) for track, count in volumes.items()]
     starts = np.cumsum([1, *(len(bins) for _, bins in wanted)])
     first_row = dict(zip(volumes, starts.tolist(), strict=False))
-    widths = [np.prod(scaler.size) for scaler in scalers.values()]
+    widths = [int(np.prod(scaler.size)) for scaler in scalers.values()]
     stimulus = np.zeros((starts[-1], sum(widths)), np.float16)
     shown = np.zeros(starts[-1], bool)
     column = 0
@@ -86,7 +86,7 @@ def lay_out(
             stimulus[rows, column : column + width] = scale_features(bins[real], scaler)
             shown[rows] = True
         column += width
-    for track, bins in wanted:
+    for track, span in wanted:
         if not any(track.stimulus in streams[modality] for modality in scalers):
-            shown[first_row[track] : first_row[track] + len(bins)] = True
+            shown[first_row[track] : first_row[track] + len(span)] = True
     return stimulus, shown, {track: row + track.timing.lead for track, row in first_row.items()}

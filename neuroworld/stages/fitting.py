@@ -21,7 +21,7 @@ def training(job: Job) -> Iterator[tuple[Corpus, Corpus, Session]]:
     device, seed = choose_device(job.compute), job.settings["seed"]
     # Not a declared output, which Snakemake would delete just when a killed job needs it.
     folder = job.outputs["weights"].with_name(f".resume-{job.outputs['weights'].stem}")
-    autocast = device.type == "cuda" and choose_dtype(job.compute, device) == torch.bfloat16
+    autocast = choose_dtype(job.compute, device) == torch.bfloat16
     torch.manual_seed(seed)
     every_s = job.compute.checkpoint_every_s
     try:

@@ -38,8 +38,8 @@ class Windows:
 def masked_error(forecast: Tensor, truth: Tensor, steps: Tensor, observed: Tensor) -> Tensor:
     """Mean squared error of (B, T, parcels) over the (B, T) steps and (B, parcels) parcels."""
     steps, observed = steps.float(), observed.float()
-    per_step = ((forecast - truth).square() @ observed[..., None])[..., 0]
-    return (per_step * steps).sum() / (steps.sum(1) @ observed.sum(1)).clamp(min=1)
+    per_step = ((forecast - truth).square() * observed[:, None]).sum(-1)
+    return (per_step * steps).sum() / (steps.sum(1) * observed.sum(1)).sum().clamp(min=1)
 
 
 class Corpus:

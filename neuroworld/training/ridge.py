@@ -57,6 +57,15 @@ class Moments:
         return float((weights * (self.xx @ weights - 2 * self.xy)).sum())
 
 
+def eigen(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """The variances and axes of a Gram matrix, largest first.
+
+    In float32 the solver can fail on the many zeros that masked parcels leave.
+    """
+    variances, axes = torch.linalg.eigh(gram.double())
+    return variances.flip(0).clamp(min=0).to(gram), axes.flip(1).to(gram)
+
+
 def descend(options: Sequence[Option], error: Callable[[Option], float]) -> Option:
     """The best of ordered options, walking downhill from the middle: errors here are U-shaped."""
     best = len(options) // 2

@@ -45,11 +45,14 @@ class Block(nn.Module):
 
         qkv = self.qkv(enter(x, 0))
         pairs = torch.view_as_complex(qkv.float().view(*x.shape[:2], 3, self.heads, -1, 2))
-        turned = torch.view_as_real(pairs * turn).flatten(-2).to(qkv.dtype).permute(2, 0, 3, 1, 4)
+        turned = torch.view_as_real(pairs * turn).flatten(-2).permute(2, 0, 3, 1, 4)
         query, seen = turned.split([1, 2])
         if past is not None:
             seen = torch.cat([past, seen], -2)
-        attended = functional.scaled_dot_product_attention(query[0], *seen, mask)
+        keys, values = seen
+        # The CPU's attention kernel is several times slower in bfloat16.
+        with torch.autocast("cpu", enabled=False):
+            attended = functional.scaled_dot_product_attention(query[0], keys, values, mask)
         x = leave(x, self.merge(attended.transpose(1, 2).flatten(2)), 0)
         return leave(x, self.narrow(functional.gelu(self.widen(enter(x, 3)))), 3), seen
 

@@ -35,14 +35,12 @@ class ActionEncoder(nn.Module):
 
     def __init__(self, shape: Shape, settings: Dynamics, latents: int, width: int) -> None:
         super().__init__()
-        self.reaches_back = settings.stimulus_history_s > 0
-        if self.reaches_back:
-            peaks_s = tuple(p for p in PEAKS_S if p < settings.stimulus_history_s) or PEAKS_S[:1]
-            basis = bumps(shape, peaks_s, settings.stimulus_history_s)
-        else:
-            basis = torch.eye(shape.lag_tr + 1)[:, -1:]
-        self.history_tr = len(basis) + 1  # the earliest bin is needed only for its change
+        span_s, self.lag_tr = settings.stimulus_history_s, shape.lag_tr
+        self.reaches_back = span_s > 0
+        basis = bumps(shape, tuple(p for p in PEAKS_S if p < span_s) or PEAKS_S[:1], span_s)
         self.filters = basis.shape[1]
+        # The earliest bin is needed only for its change.
+        self.history_tr = 1 + (len(basis) if self.reaches_back else self.lag_tr + 1)
         inputs = min(shape.features, MAX_INPUTS)
         self.adapted = min(inputs, MAX_ADAPTED) if settings.adaptation else 0
         self.axes = nn.Parameter(torch.zeros(shape.features, inputs + self.adapted))
@@ -61,29 +59,38 @@ class ActionEncoder(nn.Module):
         self.where = PerSubject(subjects, latents, latents) if settings.subject_responses else None
 
     def forward(self, query: Query) -> Actions:
-        inputs = self._inputs(query.stimulus) * query.shown[..., None]
+        modulation, drive = self.shared(query)
+        return Actions(modulation, self.personalised(drive, query.subject))
+
+    def shared(self, query: Query) -> Actions:
+        """The actions before any subject's correction."""
+        inputs = self._expand(query.stimulus @ self.axes) * query.shown[..., None]
         hidden = functional.gelu(inputs[..., : len(self.embed)] @ self.embed + self.offset)
         hidden = self._history(self.dropout(hidden) * query.shown[..., None], query)
-        drive = self._history(inputs, query) @ self.linear
-        if self.where is not None:
-            drive = drive + drive @ self.where(query.subject)
-        drive = drive + self.nonlinear(hidden)
+        drive = self._history(inputs, query) @ self.linear + self.nonlinear(hidden)
         if not self.reaches_back:  # the paper's predictor sees no action from before the seed
             drive = functional.pad(drive[:, 1:], (0, 0, 1, 0))
         return Actions(self.adaln(self.token(hidden[:, 1:])), drive)
 
+    def personalised(self, drive: Tensor, subject: int) -> Tensor:
+        return drive if self.where is None else drive + drive @ self.where(subject)
+
     def design(self, query: Query) -> Tensor:
         """(B, T + 1, columns): what `linear` turns into the drive."""
-        return self._history(self._inputs(query.stimulus) * query.shown[..., None], query)
+        inputs = self._expand(query.stimulus @ self.axes) * query.shown[..., None]
+        return self._history(inputs, query)
 
     def _history(self, values: Tensor, query: Query) -> Tensor:
-        return filtered(values, self.basis, query.positions + 1)
+        if self.reaches_back:
+            return filtered(values, self.basis, query.positions + 1)
+        end = values.shape[1] - self.lag_tr
+        return values[:, end - query.positions - 1 : end]
 
-    def _inputs(self, stimulus: Tensor) -> Tensor:
-        plain, leading = (stimulus @ self.axes).split([len(self.embed), self.adapted], -1)
+    def _expand(self, projected: Tensor) -> Tensor:
         if not self.adapted:
-            return plain
+            return projected
         # Neural responses saturate, and follow change of either sign.
+        plain, leading = projected.split([len(self.embed), self.adapted], -1)
         level = 1.5 * torch.tanh(leading / self.spread)
         change = level.diff(dim=1, prepend=level[:, :1]).abs()
         expanded = torch.cat([level, 2 * level.abs(), change], -1) - self.centre
@@ -95,7 +102,8 @@ class ActionEncoder(nn.Module):
         self.axes[:, :inputs] = leading_axes(train, inputs)
         if self.adapted:
             self.axes[:, inputs:] = leading_axes(train, self.adapted)
-            bins = train.stimulus[train.shown][:100_000].float()
-            self.spread.copy_((bins @ self.axes[:, inputs:]).std(0).clamp(min=1e-3))
-            expanded = self._inputs(bins[None])[0, :, inputs:]
+            chunks = train.stimulus.split(4096)
+            projected = torch.cat([chunk.float() @ self.axes for chunk in chunks])[train.shown]
+            self.spread.copy_(projected[:, inputs:].std(0).clamp(min=1e-3))
+            expanded = self._expand(projected[None])[0, :, inputs:]
             self.centre.add_(expanded.mean(0) / self.spread.repeat(3))

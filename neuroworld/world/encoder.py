@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from neuroworld.artefacts.samples import Shape
 from neuroworld.training.corpus import Corpus
 from neuroworld.training.layers import ByNetwork, residual_branch
+from neuroworld.training.ridge import eigen
 
 SHRINKAGE = 0.02  # of the mean variance: whitening must not amplify directions that are all noise
 
@@ -34,7 +35,7 @@ class FmriEncoder(nn.Module):
         """Keep the leading principal axes, even out their variances, and scale them to mean 1."""
         order = self.by_network.order
         covariance = (train.bold.T @ train.bold)[order][:, order] / train.valid.sum()
-        variances, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance))
-        kept = variances[: self.mix.shape[1]].clamp(min=0)
+        variances, axes = eigen(covariance)
+        kept = variances[: self.mix.shape[1]]
         gain = (kept + SHRINKAGE * kept.mean()) ** (-whitening / 2)
         self.mix.copy_(axes[:, : len(kept)] * gain / (kept * gain**2).mean().sqrt())

@@ -1,7 +1,7 @@
 """Stage 1, Latent Dynamics Learning (Eq. 4 to 9). It has no reconstruction term."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from neuroworld.errors import InputError
 from neuroworld.training.corpus import Batch, Corpus, Windows
@@ -26,8 +26,6 @@ def ldl_loss(world: WorldModel, windows: Windows, lag_tr: int) -> Tensor:
     _, real_action = windows.query.lagged(lag_tr)  # q of Eq. 6
     counted = real_action & windows.valid[:, :-1] & windows.valid[:, 1:]
     predicted = world.teacher_forced(latents[:, :-1], windows.query)
-    if settings.remainder_only:  # a frozen encoder cannot collapse
-        return prediction_loss(predicted, latents, counted)
     regulariser = sigreg(latents.flatten(0, 1), settings.sigreg_directions, windows.valid.flatten())
     weight = settings.sigreg_weight * world.latents
     return prediction_loss(predicted, latents, counted) + weight * regulariser
@@ -46,8 +44,8 @@ def learn_dynamics(world: WorldModel, train: Corpus, val: Corpus, session: Sessi
 
 def dynamics_task(world: WorldModel, train: Corpus, val: Corpus) -> Task:
     settings, actions, predictor = world.settings, world.actions, world.predictor
-    frozen = [predictor.personal, actions.where]
-    if settings.remainder_only:
+    frozen: list[nn.Module | Tensor | None] = [predictor.personal, actions.where]
+    if settings.free_running:
         frozen += [world.encoder, actions.axes, actions.linear, predictor.shared]
     for part in frozen:
         if part is not None:

@@ -11,14 +11,14 @@ class Dynamics(Settings):
 
     latents: Size = "auto"
     """`auto` is one for each parcel, or fewer when there is little training data."""
-    whitening: float = Field(1.0, ge=0, le=1)
+    whitening: float = Field(default=1.0, ge=0, le=1)
     """The encoder starts at principal components (0), at their whitening (1), or between."""
     encoder_hidden: NonNegativeInt = 0
     """Width of each network's nonlinear branch; with 0 the encoder is linear."""
     latent_lags: Size = 3
     """Latents that the predictor's linear path reads. `auto` covers about 6 s."""
     transformer: Transformer = Transformer()
-    window_tr: int = Field(20, ge=2)
+    window_tr: int = Field(default=20, ge=2)
     stride_tr: PositiveInt = 20
     sigreg_weight: NonNegativeFloat = 0.1
     """λ of Eq. 9, divided by the number of latents because Eq. 7 sums over them."""
@@ -35,9 +35,8 @@ class Dynamics(Settings):
     """A shrunk correction per subject to where the stimulus acts."""
     subject_dynamics: bool = False
     """A shrunk correction per subject to the linear path."""
-    remainder_only: bool = False
-    """Freeze the encoder and the closed-form paths; train only the rest."""
     free_running: bool = False
+    """Freeze the encoder and the closed-form paths, and train the rest on its own rollouts."""
 
 
 class Readout(Settings):

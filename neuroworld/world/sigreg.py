@@ -47,7 +47,7 @@ def sigreg(latents: Tensor, directions: int, counted: Tensor | None = None) -> T
 
 def effective_rank(latents: Tensor) -> float:
     """The exponential of the entropy of the (N, d) latents' variance spectrum; 0 if constant."""
-    variances = torch.linalg.eigvalsh(torch.atleast_2d(latents.T.cov())).clamp(min=0)
+    variances = torch.linalg.eigvalsh(torch.atleast_2d(latents.T.cov()).double()).clamp(min=0)
     if variances.sum() < 1e-10:
         return 0.0
     return float(torch.special.entr(variances / variances.sum()).sum().exp())

@@ -1,6 +1,6 @@
 """Start the world model's linear paths at their closed-form optimum."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -27,20 +27,21 @@ def start_in_closed_form(world: WorldModel, train: Corpus, val: Corpus) -> None:
     actions.linear.copy_(
         fit_filter(actions.design, world.history_tr, train, val, world.encoder, rho, filters)
     )
-    subjects = sorted({segment.subject for segment in train.segments})
-    if actions.where is not None and len(subjects) > 1:
-        _fit_responses(world, subjects, train, val, rho)
-    _fit_dynamics(world, subjects, train, rollout_error(world, train, val))
+    runs = _Runs(world, train)
+    if actions.where is not None and len(runs.subjects) > 1:
+        _fit_responses(world, runs, _Runs(world, val), rho)
+    _fit_dynamics(world, runs, rollout_error(world, train, val))
 
 
 @torch.no_grad()
 def fit_new_subject(world: WorldModel, subject: int, corpus: Corpus) -> None:
     """Fit one subject's corrections, if the model has any; all that is shared stays frozen."""
+    runs = _Runs(world, corpus)
     if world.actions.where is not None:
-        moments = _responses(world, corpus, subject, max(0.0, autocorrelation(corpus)))
+        moments = runs.responses(subject, max(0.0, autocorrelation(corpus)))
         world.actions.where(subject).add_(moments.solve(world.penalties[RESPONSES]))
     if len(world.predictor.personal):
-        _correct(world, subject, _covariances(world, corpus, subject), world.penalties[DYNAMICS])
+        _correct(world, subject, runs.covariances(subject), world.penalties[DYNAMICS])
 
 
 def probe(world: WorldModel, train: Corpus) -> Tensor:
@@ -65,26 +66,46 @@ def rollout_error(world: WorldModel, train: Corpus, val: Corpus) -> Callable[[],
     return lambda: mean_loss(batches, error)
 
 
-def _runs(world: WorldModel, corpus: Corpus, subject: int) -> Iterator[tuple[Tensor, ...]]:
-    """Each of a subject's runs as its drive, its latents less that drive, and its valid volumes."""
-    for index, segment in enumerate(corpus.segments):
-        if segment.subject == subject:
-            run = corpus.whole(index, world.history_tr)
-            drive, valid = world.actions(run.query).drive[0], run.valid[0].float()
-            yield drive, (world.encoder(run.bold[0]) - drive) * valid[:, None], valid
+class _Runs:
+    """A side's runs in latent space. The shared drive is computed once for each stretch of film."""
+
+    def __init__(self, world: WorldModel, corpus: Corpus) -> None:
+        self.world, self.corpus = world, corpus
+        self.subjects = sorted({segment.subject for segment in corpus.segments})
+        by_length = sorted(enumerate(corpus.segments), key=lambda item: item[1].volumes)
+        self.drives = {
+            bin_row: world.actions.shared(corpus.whole(index, world.history_tr).query).drive[0]
+            for bin_row, index in {segment.bin_row: i for i, segment in by_length}.items()
+        }
+
+    def of(self, subject: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Each run's drive, its latents less that drive, and its valid volumes."""
+        for segment in self.corpus.segments:
+            if segment.subject == subject:
+                shared = self.drives[segment.bin_row][: segment.volumes]
+                drive = self.world.actions.personalised(shared, subject)
+                latents = self.world.encoder(self.corpus.bold[segment.rows])
+                valid = self.corpus.valid[segment.rows].float()
+                yield drive, (latents - drive) * valid[:, None], valid
+
+    def responses(self, subject: int, rho: float) -> Moments:
+        """The regression of what the drive leaves on that drive."""
+        return Moments.of(innovations(*run, rho) for run in self.of(subject))
+
+    def covariances(self, subject: int) -> Tensor:
+        """(lags + 1, latents, latents) sums of r[t]' r[t + lag], for the intrinsic latents r."""
+        lags, latents = len(self.world.predictor.shared), self.world.latents
+        sums = self.corpus.bold.new_zeros(lags + 1, latents, latents)
+        for _, rest, _ in self.of(subject):
+            for lag in range(min(lags + 1, len(rest))):
+                sums[lag].addmm_(rest[: len(rest) - lag].T, rest[lag:])
+        return sums
 
 
-def _responses(world: WorldModel, corpus: Corpus, subject: int, rho: float) -> Moments:
-    runs = _runs(world, corpus, subject)
-    return Moments.of(innovations(drive, rest, valid, rho) for drive, rest, valid in runs)
-
-
-def _fit_responses(
-    world: WorldModel, subjects: Sequence[int], train: Corpus, val: Corpus, rho: float
-) -> None:
+def _fit_responses(world: WorldModel, train: _Runs, val: _Runs, rho: float) -> None:
     assert world.actions.where is not None
-    own = {subject: _responses(world, train, subject, rho) for subject in subjects}
-    judges = {s: _responses(world, val, s, 0.0) for s in {g.subject for g in val.segments}}
+    own = {subject: train.responses(subject, rho) for subject in train.subjects}
+    judges = {subject: val.responses(subject, 0.0) for subject in val.subjects}
     # What all subjects have in common was left by the ridge penalty, and is no one's own.
     common = sum(m.xy for m in own.values()) / max(1, sum(m.count for m in own.values()))
     own = {s: Moments(m.xx, m.xy - m.count * common, m.count) for s, m in own.items()}
@@ -97,16 +118,6 @@ def _fit_responses(
     world.penalties[RESPONSES] = penalty
     for subject, moments in own.items():
         world.actions.where(subject).copy_(moments.solve(penalty))
-
-
-def _covariances(world: WorldModel, corpus: Corpus, subject: int) -> Tensor:
-    """(lags + 1, latents, latents) sums of r[t]' r[t + lag], for the intrinsic latents r."""
-    lags = len(world.predictor.shared)
-    sums = torch.zeros(lags + 1, world.latents, world.latents, device=corpus.device)
-    for _, rest, _ in _runs(world, corpus, subject):
-        for lag in range(min(lags + 1, len(rest))):
-            sums[lag].addmm_(rest[: len(rest) - lag].T, rest[lag:])
-    return sums
 
 
 def _yule_walker(sums: Tensor, order: int) -> tuple[Moments, Tensor]:
@@ -129,10 +140,9 @@ def _correct(world: WorldModel, subject: int, sums: Tensor, penalty: Tensor | fl
         correction(subject).copy_(moments.around(shared).solve(penalty * relative))
 
 
-def _fit_dynamics(
-    world: WorldModel, subjects: Sequence[int], train: Corpus, judge: Callable[[], float]
-) -> None:
-    sums = {subject: _covariances(world, train, subject) for subject in subjects}
+def _fit_dynamics(world: WorldModel, train: _Runs, judge: Callable[[], float]) -> None:
+    subjects = train.subjects
+    sums = {subject: train.covariances(subject) for subject in subjects}
     pooled = torch.stack(list(sums.values())).sum(0)
 
     def share(penalty: float) -> float:

@@ -61,11 +61,6 @@ def test_a_given_split_with_no_val_gets_one_from_its_training_side(count):
     assert {span.side for span in spans} == {"train", "val", "test"}
 
 
-def test_a_group_may_not_straddle_a_given_split():
-    with pytest.raises(InputError, match="share the group 's0e0'"):
-        split(episodes(1, s0e0a="train", s0e0b="test"), "given")
-
-
 def test_a_holdout_takes_whole_groups_and_leaves_out_what_it_does_not_name():
     spans = split(episodes(30), "season", holdout=Holdout(test=("s2*a",), train=("s0*",)))
     assert {(span.stimulus[:2], span.side) for span in spans} == {
