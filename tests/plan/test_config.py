@@ -1,7 +1,9 @@
 import pytest
+import yaml
 
 from neuroworld.errors import InputError
 from neuroworld.plan.config import parse_config
+from tests.plan import settings_reference
 
 STUDY = {"datasets": {"mine": {"layout": "table", "root": "data"}}}
 
@@ -32,3 +34,12 @@ def test_the_controls_run_by_default_and_the_first_model_is_ablated_and_interpre
     assert (config.ablated, config.interpreted) == (("arx",), "arx")
     with pytest.raises(InputError, match="add it to `models`"):
         parse_config(STUDY | {"models": ["arx"], "interpret": "tribe"}, "")
+
+
+def test_the_settings_reference_is_up_to_date():
+    assert settings_reference.PAGE.read_text(encoding="utf-8") == settings_reference.render()
+
+
+@pytest.mark.parametrize("path", sorted(settings_reference.PAGE.parent.glob("*.yaml")))
+def test_every_shipped_config_is_valid(path):
+    assert parse_config(yaml.safe_load(path.read_bytes()), str(path)).datasets
