@@ -69,7 +69,7 @@ def _pearson(table: pd.DataFrame, split: str, horizon: int) -> pd.DataFrame:
 def _estimate(row: pd.Series) -> str:
     if pd.isna(row["value"]):
         return "–"
-    interval = "" if pd.isna(row["low"]) else f" [{row['low']:.3f},\u00a0{row['high']:.3f}]"
+    interval = "" if pd.isna(row["low"]) else f" [{row['low']:.3f}, {row['high']:.3f}]"
     return f"{row['value']:.3f}{interval}".replace("-", "−")
 
 

@@ -51,6 +51,7 @@ def _spin_results(axes: Axes, terms: pd.DataFrame) -> None:
     for row, (value, q) in enumerate(zip(shown["value"], shown["q"], strict=True)):
         axes.text(max(value, 0), row, f" q = {q:.2g}", va="center_baseline", size=5.5)
     axes.margins(x=0.16)
+    axes.locator_params(axis="x", nbins=6)
     first = terms.iloc[0]
     simulated = "Simulated terms" if first["literature"] == "simulated" else "Terms"
     axes.set_title(f"B   {simulated} matching the map", size=9, weight="bold")

@@ -22,14 +22,15 @@ def ceilings(parcels: pd.DataFrame) -> pd.DataFrame:
     """Empty when no parcel has a ceiling."""
     kinds = parcels.dropna(subset="ceiling").groupby(["kind", "bounds"])["ceiling"]
     table = kinds.agg(["mean", "max"]).reset_index()
-    return table.set_axis(["From", "Bounds", "Mean ceiling", "Largest"], axis=1)
+    names = {"kind": "From", "mean": "Mean ceiling", "max": "Largest", "bounds": "Bounds"}
+    return table[list(names)].rename(columns=names)
 
 
 def audit(checks: pd.DataFrame) -> pd.DataFrame:
     kinds = checks.groupby("check", sort=False)
     columns = {
+        "Result": kinds["passed"].all().map({True: "passed", False: "FAILED"}),
         "Times run": kinds.size(),
         "Largest change": kinds["largest_change"].max().map("{:.2g}".format, na_action="ignore"),
-        "Result": kinds["passed"].all().map({True: "passed", False: "FAILED"}),
     }
     return pd.DataFrame(columns).rename_axis("Check").reset_index()

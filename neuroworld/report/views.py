@@ -45,7 +45,7 @@ def draw_views(
                 axes.annotate(
                     str(number),
                     (across[own].mean(), up[own].mean()),
-                    (0, 11),
+                    (11 * (number - 2), 12),  # fanned out, since parcels may be neighbours
                     textcoords="offset points",
                     ha="center",
                     size=6.5,

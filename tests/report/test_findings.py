@@ -13,7 +13,7 @@ def said(scores, **rest):
 def test_a_clear_result_names_the_model_its_lead_and_the_movies_share():
     text = said({"neuroworld": 0.3, "persistence": 0.05, "ar": 0.2}, mismatch=0.15, share=0.09)
     assert text.startswith("neuroworld is best")
-    assert "ahead of ar by 0.100 [0.090,\u00a00.110]: the interval excludes zero" in text
+    assert "ahead of ar by 0.100 [0.090, 0.110]: the interval excludes zero" in text
     assert "30% of its score" in text
     assert "agree" not in text
 

@@ -26,19 +26,18 @@ def draw(table: pd.DataFrame) -> Figure:
     for offset, (_, own) in zip(offsets, parcels, strict=True):
         panels["bold"].plot(own["film_s"], own["value"] + offset, color=INK, lw=0.8)
     names = parcels["name"].first().str.removeprefix("7Networks_")
-    panels["bold"].set_yticks(offsets, names, size=6.5)
+    panels["bold"].set_yticks(offsets, "BOLD\n" + names)
     first = table.iloc[0]
     panels["bold"].set(
         xlim=(rows["bold"]["film_s"].min(), rows["bold"]["film_s"].max()),
         xlabel=f"Time in {first['stimulus']}, s (subject {first['subject']})",
-        ylabel="BOLD",
     )
     if "sound" in panels:
         level = rows["sound"]["value"]
         panels["sound"].fill_between(
             rows["sound"]["film_s"], -level, level, color=MODALITIES["audio"], lw=0
         )
-        panels["sound"].set(yticks=[], ylabel="Sound")
+        panels["sound"].set_yticks([0], ["Sound"])
     if "frame" in panels:
         _frames(panels["frame"], rows["frame"])
     return figure
@@ -53,6 +52,7 @@ def _frames(axes: Axes, frames: pd.DataFrame) -> None:
         inset.imshow(Image.open(io.BytesIO(base64.b64decode(jpeg))))
         inset.set_axis_off()
     axes.vlines(frames["film_s"], 0, 0.08, INK, lw=0.6, transform=axes.get_xaxis_transform())
-    axes.set(yticks=[], ylabel="Movie")
+    axes.set_ylim(0, 1)
+    axes.set_yticks([0.54], ["Movie"])
     axes.tick_params(length=0)
     axes.spines["left"].set_visible(False)
