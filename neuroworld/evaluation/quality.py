@@ -1,5 +1,6 @@
 """What to look at before trusting a score: censoring, coverage, autocorrelation and timing."""
 
+import math
 from collections.abc import Mapping
 
 import pandas as pd
@@ -14,7 +15,7 @@ from neuroworld.training.filters import leading_axes
 from neuroworld.training.ridge import Moments, descend, half_decades
 
 DELAYS_S = (-4.0, 14.0)  # a peak at or before zero means that stimulus and BOLD are misaligned
-LAG_INPUTS, LAG_VOLUMES = 96, 20_000
+LAG_INPUTS, LAG_VOLUMES, LAG_PARCEL_SHARE = 96, 20_000, 0.05
 
 
 def run_quality(
@@ -52,13 +53,23 @@ def run_quality(
 
 
 def score_by_delay(train: Samples, val: Samples) -> pd.DataFrame:
-    """For each modality and delay, the `val` score of a ridge from that one bin to BOLD."""
+    """For each modality and delay, the `val` score of a ridge from that one bin to BOLD.
+
+    It is scored in the parcels that the modality explains best on `train`, at any delay: over the
+    whole cortex, noise would drown a modality that drives few of them.
+    """
     tr_s, rows = train.shape.tr_s, []
+    delays = range(volumes_in(DELAYS_S[0], tr_s), volumes_in(DELAYS_S[1], tr_s) + 1)
     for modality in train.shape.modalities:
         fitting, judging = (Corpus(side.with_modalities([modality])) for side in (train, val))
         axes = leading_axes(fitting, LAG_INPUTS)
-        for delay in range(volumes_in(DELAYS_S[0], tr_s), volumes_in(DELAYS_S[1], tr_s) + 1):
-            pearson = _ridge_score(_at_delay(fitting, axes, delay), _at_delay(judging, axes, delay))
+        fits = [Moments.of([_at_delay(fitting, axes, delay)]) for delay in delays]
+        explained = torch.stack([(fit.xy * fit.solve(0.1 * fit.count)).sum(0) for fit in fits])
+        parcels = explained.amax(0).topk(math.ceil(LAG_PARCEL_SHARE * train.shape.parcels)).indices
+        for delay, fit in zip(delays, fits, strict=True):
+            bins, bold, weight = _at_delay(judging, axes, delay)
+            own = Moments(fit.xx, fit.xy[:, parcels], fit.count)
+            pearson = _ridge_score(own, (bins, bold[:, parcels], weight))
             rows.append((modality, delay, delay * tr_s, pearson))
     return pd.DataFrame(rows, columns=["modality", "delay_tr", "delay_s", "pearson"])
 
@@ -72,8 +83,8 @@ def _at_delay(corpus: Corpus, axes: torch.Tensor, delay_tr: int) -> Regression:
     return corpus.stimulus[bins].float() @ axes, corpus.bold[rows], torch.ones(len(rows))
 
 
-def _ridge_score(train: Regression, val: Regression) -> float:
-    fitting, judging = Moments.of([train]), Moments.of([val])
+def _ridge_score(fitting: Moments, val: Regression) -> float:
+    judging = Moments.of([val])
     penalties = [size * fitting.count for size in half_decades(-3, 3)]
     weights = fitting.solve(descend(penalties, lambda p: judging.error(fitting.solve(p))))
     return float(metrics.pearson(metrics.sums((val[0] @ weights).numpy(), val[1].numpy())))
