@@ -68,7 +68,7 @@ def _study(study: Mapping[str, Any], horizon: int) -> dict[str, Any]:
 
 def _by_column(table: pd.DataFrame) -> pd.DataFrame:
     """Turned on its side, since data sets are few and their properties many."""
-    turned = table.set_index(table.columns[0]).T
+    turned = table.set_index(table.columns[0]).T.rename({"tr_s": "TR, s", "lag_tr": "lag, TR"})
     return turned.rename(lambda name: name.replace("_", " ")).rename_axis("").reset_index()
 
 
