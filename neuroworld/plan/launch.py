@@ -1,4 +1,4 @@
-"""How the workflow starts a stage: which Python, and the file that tells it what to do."""
+"""How the workflow starts a stage, and how it hears of a fault."""
 
 import shlex
 import sys
@@ -8,6 +8,8 @@ from pathlib import Path
 from neuroworld.artefacts.recipes import write_order
 from neuroworld.artefacts.store import Header, digest
 from neuroworld.plan.fingerprint import PACKAGE
+
+FAULT = "\nneuroworld: "  # in a job's log, what follows is the message for the user
 
 
 def interpreter(results: Path, in_conda: bool) -> str:
@@ -28,3 +30,10 @@ def order_file(order: Header) -> Path:
     if not path.exists():
         write_order(path, order)
     return path
+
+
+def logged_faults(logs: Path, since_s: float) -> str:
+    """The messages of the jobs that have failed since then, each once."""
+    recent = [log for log in sorted(logs.rglob("*.log")) if log.stat().st_mtime >= since_s]
+    faults = (log.read_text("utf-8").partition(FAULT)[2] for log in recent)
+    return "".join(f"{FAULT}{fault}" for fault in dict.fromkeys(faults) if fault)

@@ -32,8 +32,9 @@ class Needs:
 
 EXTRACTION = Needs(3000, 1.0, 60, 0.15, threads=8, large_threads=8, gpu=True)
 TRAINING = Needs(2500, 6.0, 120, 0.1, large_threads=4, gpu=True)
+SCORING = replace(TRAINING, minutes=30, minutes_per_mb=0.02)
 CLOSED_FORM = Needs(2000, 6.0, 30, 0.02, large_threads=4, group="controls")
-CONTROL_RULES = ("fit", "score")  # for a closed-form model, these need CLOSED_FORM instead
+CONTROL_RULES = ("fit", "score", "bundle")  # which need CLOSED_FORM for a model without epochs
 RULES = {
     "prepare": Needs(3000, minutes=120),
     "parcellate": Needs(2000, 0.0, group="inputs"),  # streamed, so only the time grows
@@ -49,8 +50,8 @@ RULES = {
     "fit_left_out": TRAINING,
     "score_left_out": Needs(2500, 6.0, 60, 0.02),
     "leave_out": Needs(mem_per_mb=3.0),
-    "bundle": Needs(2500, 3.0),
-    "score": replace(TRAINING, minutes=30, minutes_per_mb=0.02),
+    "bundle": Needs(2500, 3.0, large_threads=4),
+    "score": SCORING,
     "diagnose": Needs(2000, 4.0),
     "simulate_literature": Needs(group="literature"),
     "term_tables": Needs(4000, minutes=120, group="literature"),

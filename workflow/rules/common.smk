@@ -13,9 +13,9 @@ from neuroworld.errors import InputError
 from neuroworld.plan import ablations, machine
 from neuroworld.plan.check import open_or_list_faults
 from neuroworld.plan.config import parse_config
-from neuroworld.plan.launch import interpreter, order_file
+from neuroworld.plan.launch import interpreter, logged_faults, order_file
 from neuroworld.plan.recipe import recipe_file
-from neuroworld.plan.resources import needs_of, request
+from neuroworld.plan.resources import CONTROL_RULES, needs_of, request
 
 try:
     # A user's file stands alone, so the demo's config is read only when there is none.
@@ -114,24 +114,26 @@ def named(input):
 
 
 def rule_group(name):
-    return lambda wildcards: needs_of(name, wildcards).group
+    """None, not a function, where jobs are never grouped; only then can they be local."""
+    grouped = needs_of(name, {}).group or name in CONTROL_RULES
+    return (lambda wildcards: needs_of(name, wildcards).group) if grouped else None
 
 
 def rule_resources(name, defaults):
     """A rule's resource functions; `defaults` are the profile's."""
-    partitions = [defaults.get(key).raw for key in ("slurm_partition", "gpu_partition")]
+    partition, gpu_partition = (defaults.get(k).raw for k in ("slurm_partition", "gpu_partition"))
 
     def resources(wildcards, input, attempt):
         needs = needs_of(name, wildcards)
         asked, gpu = request(needs, named(input), attempt), USE_GPU and needs.gpu
         values = {"_cores": asked.threads, "mem_mb": asked.mem_mb, "runtime": asked.minutes}
         if on_cluster():
-            partition = (gpu and partitions[1]) or partitions[0]
-            return values | {"gpu": 1 if gpu else None, "slurm_partition": partition}
-        if needs.threads > 1:
-            values["_cores"] = max(1, MACHINE["machine_cores"] // max(1, len(CARDS)))
-        values["_cores"] = min(values["_cores"], MACHINE["machine_cores"])
-        return values | {"machine_mb": asked.mem_mb, "machine_gpus": int(gpu and bool(CARDS))}
+            card = {"gpu": 1, "slurm_partition": gpu_partition or partition}
+            return values | (card if gpu else {"slurm_partition": partition})
+        cores = MACHINE["machine_cores"]
+        threads = max(1, cores // max(1, len(CARDS))) if needs.threads > 1 else asked.threads
+        claims = {"machine_mb": asked.mem_mb, "machine_gpus": int(gpu and bool(CARDS))}
+        return values | claims | {"_cores": min(threads, cores)}
 
     def one(key):
         return lambda wildcards, input, attempt: resources(wildcards, input, attempt).get(key)
