@@ -20,12 +20,12 @@ from neuroworld.samples.split import Span
 from neuroworld.trained import folder as files
 from neuroworld.trained.contents import Contents
 from neuroworld.trained.people import (
-    first_minutes,
     fit_last_subject,
     require_world_model,
     with_subject,
 )
 from neuroworld.trained.recording import series_of
+from neuroworld.trained.scaling import first_minutes, fit_new_scaler
 from neuroworld.trained.watching import watch
 
 log = logging.getLogger("neuroworld")
@@ -71,7 +71,10 @@ def adapt(
         pieces = first_minutes(pieces, minutes, model.shape.tr_s)
 
     cleaned: dict[Piece, Cleaned] = {}
-    scaler = clean_subject(pieces, series, model.cleaning, cleaned)[0] if pieces else None
+    others = model.scaler_of(None)
+    scaler = fit_new_scaler(pieces, series, model.cleaning, others) if pieces else None
+    if scaler:
+        clean_subject(pieces, series, model.cleaning, cleaned, scaler)
     usable = sum(int(valid.sum()) for _, valid, _ in cleaned.values())
     if scaler is None or usable < MIN_VOLUMES or np.isnan(scaler.scale).all():
         raise InputError(

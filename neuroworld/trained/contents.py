@@ -18,7 +18,7 @@ from neuroworld.hardware import choose_device
 from neuroworld.models.base import load
 from neuroworld.settings import Compute, suggest
 from neuroworld.trained import folder as files
-from neuroworld.trained.people import average_scaler
+from neuroworld.trained.scaling import average_scaler
 from neuroworld.training.query import AVERAGE
 
 

@@ -12,12 +12,11 @@ from neuroworld.fmri.settings import Cleaning
 from neuroworld.models.base import Forecaster
 from neuroworld.samples.assemble import Cleaned, Piece, Streams, clean_subject, stack
 from neuroworld.trained.people import (
-    average_scaler,
-    first_minutes,
     fit_last_subject,
     require_world_model,
     with_subject,
 )
+from neuroworld.trained.scaling import average_scaler, first_minutes, fit_new_scaler
 
 
 def score_runs(model: Forecaster, test: Samples, horizon: int, prefix_tr: int) -> float:
@@ -39,7 +38,7 @@ def adaptations(
 ) -> Iterator[tuple[float, Forecaster, Samples]]:
     """For each of the amounts in minutes that one person has: their model and their `test`.
 
-    Their BOLD is scaled by those minutes alone, and with none by the mean of the others' scalers.
+    Their scaler sees those minutes alone; with none it is the mean of the others' scalers.
     """
     subject, tr_s = pieces[0].viewing.subject, model.shape.tr_s
     training, test = ([p for p in pieces if p.span.side == side] for side in ("train", "test"))
@@ -49,9 +48,9 @@ def adaptations(
         own = first_minutes(training, minutes, tr_s)
         grown = with_subject(require_world_model(model), subject)
         cleaned: dict[Piece, Cleaned] = {}
-        # Apart, or the drift filter would skip the unused film between the two.
-        scaler = clean_subject(own, series, cleaning, cleaned)[0] if own else others
-        clean_subject(test, series, cleaning, cleaned, scaler)
+        scaler = fit_new_scaler(own, series, cleaning, others) if own else others
+        # Unused film lies on no side, so the drift filter passes through it as in training.
+        clean_subject([*own, *test], series, cleaning, cleaned, scaler)
         if own:
             fit_last_subject(grown, stack(grown.shape, own, cleaned, streams, scalers.modalities))
         yield minutes, grown, stack(grown.shape, test, cleaned, streams, scalers.modalities)

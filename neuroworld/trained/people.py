@@ -1,6 +1,6 @@
 """Add a person to a frozen world model, or take people out of its samples."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +8,9 @@ import torch
 from torch import Tensor
 
 from neuroworld.artefacts.samples import Samples
-from neuroworld.artefacts.scalers import BoldScaler
 from neuroworld.errors import InputError
 from neuroworld.models.base import Forecaster, build
 from neuroworld.models.neuroworld import Model
-from neuroworld.samples.align import volumes_in
-from neuroworld.samples.assemble import MIN_VOLUMES, Piece
 from neuroworld.training.corpus import Corpus
 from neuroworld.training.layers import PerSubject
 from neuroworld.training.query import AVERAGE
@@ -23,20 +20,8 @@ from neuroworld.world.start import fit_new_subject
 
 FOLDS = 5
 MOST_ROLLOUTS = 1000
-
-
-def average_scaler(scalers: Iterable[BoldScaler]) -> BoldScaler:
-    """For someone with no data of their own, whose scans are in the study's units."""
-    known = list(scalers)
-    names = tuple(sorted({name for scaler in known for name in scaler.confound_names}))
-    present = np.isfinite([scaler.scale for scaler in known])
-    shares = present / np.maximum(present.sum(0), 1)
-    weights = np.zeros((len(names), present.shape[1]))
-    for scaler, share in zip(known, shares, strict=True):
-        weights[[names.index(name) for name in scaler.confound_names]] += scaler.weights * share
-    mean = (shares * [scaler.mean for scaler in known]).sum(0)
-    scale = np.nansum(shares * [scaler.scale for scaler in known], 0)
-    return BoldScaler(names, weights, mean, np.where(present.any(0), scale, np.nan))
+# A short stretch shows a passing state as much as the person, which no penalty within it can tell.
+HALF_TRUSTED_S = 360.0
 
 
 def without_subjects(samples: Samples, names: Collection[str]) -> Samples:
@@ -50,20 +35,10 @@ def without_subjects(samples: Samples, names: Collection[str]) -> Samples:
         for s, keep in zip(samples.segments, kept, strict=True)
         if keep
     )
-    volumes = samples.shape.train_volumes * len(subjects) // len(everyone)
+    volumes = samples.shape.train_volumes * len(subjects) // len(everyone)  # only sizes the model
     shape = replace(samples.shape, subjects=subjects, train_volumes=volumes)
     arrays = samples.bold[rows], samples.valid[rows], samples.observed[kept]
     return Samples(shape, segments, *arrays, samples.stimulus, samples.shown)
-
-
-def first_minutes(pieces: Sequence[Piece], minutes: float, tr_s: float) -> list[Piece]:
-    """The pieces, in order, cut off once they hold that much."""
-    kept, left = [], volumes_in(60 * minutes, tr_s)
-    for piece in pieces:
-        if len(volumes := piece.volumes[:left]) >= MIN_VOLUMES:
-            kept.append(replace(piece, volumes=volumes))
-            left -= len(volumes)
-    return kept
 
 
 def require_world_model(model: Forecaster) -> Model:
@@ -92,10 +67,15 @@ def with_subject(model: Model, name: str) -> Model:
 def fit_last_subject(model: Model, samples: Samples) -> None:
     """Fit what is the newest subject's own to their samples, in closed form."""
     subject, corpus = len(model.shape.subjects) - 1, Corpus(samples, model.device)
+    own = [module(subject) for module in model.modules() if isinstance(module, PerSubject)]
+    average = [part.clone() for part in own]
     fit_new_subject(model.world, subject, corpus)
     if model.settings.readout.schedule.epochs:  # otherwise no subject has a head of their own
         correction = _head_correction(model, subject, corpus)
         model.decoder.head.weight(subject).add_(correction.T)
+    seen_s = int(samples.valid.sum()) * samples.shape.tr_s
+    for part, start in zip(own, average, strict=True):
+        part.lerp_(start, HALF_TRUSTED_S / (HALF_TRUSTED_S + seen_s))
 
 
 def _head_correction(model: Model, subject: int, corpus: Corpus) -> Tensor:

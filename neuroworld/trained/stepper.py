@@ -44,7 +44,8 @@ class Stepper:
         if stimulus_bin is None and self.played:
             raise InputError("Playback has begun, so a volume needs a bin. Give zeros for a pause.")
         row = None if stimulus_bin is None else self._as_bins([stimulus_bin])[0]
-        values = None if volume is None else self._standardise(volume, confounds or {})
+        nuisance = {} if confounds is None else dict(confounds)
+        values = None if volume is None else self._standardise(volume, nuisance)
         self.volumes += 1
         if row is None:
             return

@@ -1,0 +1,95 @@
+"""Adapting to a new person, alone and in the leave-subjects-out experiment."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+from neuroworld.artefacts.samples import ARRAYS, read_samples
+from neuroworld.artefacts.tsv import read_tsv
+from neuroworld.errors import InputError
+from neuroworld.plan import scoring
+from neuroworld.plan import trained as plan_trained
+from neuroworld.trained.recording import Prefix
+from tests.datasets.pipeline import project_of
+from tests.models.quick import QUICK
+from tests.trained import studies
+
+
+@pytest.mark.parametrize("name", ["neuroworld", "neuroworld-plus"])
+def test_a_new_person_is_learnt_and_nobody_else_changes(name, planted, watch, tmp_path):
+    model = planted.model(name)
+    adapted = model.adapt(planted.root, "odd", tmp_path / "new", minutes=10)
+    movie, truth = watch(model), np.load(planted.root / "odd_test.npy")[1:, 0]
+
+    assert np.corrcoef(model.forecast(movie).values[1], truth)[0, 1] < -0.5
+    assert np.corrcoef(adapted.forecast(movie, "odd").values[1], truth)[0, 1] > 0.5
+    assert_allclose(
+        adapted.scalers.subjects["odd"].mean,
+        np.load(planted.root / "odd_train.npy")[:300].mean(0),
+        0.05,
+    )
+    after = adapted.forecaster.state_dict()
+    assert all(torch.equal(t, after[key]) for key, t in model.forecaster.state_dict().items())
+    prefix = Prefix(planted.root / "a_test.npy", 5, 2.0)
+    assert_array_equal(*(m.forecast(movie, "a", prefix, 9).high for m in (model, adapted)))
+
+
+def test_adapting_refuses_what_it_cannot_do(planted, tmp_path):
+    model, root, out = planted.model("neuroworld"), planted.root, tmp_path / "new"
+    faults = {
+        "cannot take a new person": lambda: planted.model("arx").adapt(root, "odd", out),
+        "already has a subject": lambda: model.adapt(root, "a", out),
+        "already exists": lambda: model.adapt(root, "odd", model.folder),
+        "there is no 'even'": lambda: model.adapt(root, "even", out),
+        "15 usable volumes": lambda: model.adapt(root, "odd", out, minutes=0.5),
+    }
+    for message, request in faults.items():
+        with pytest.raises(InputError, match=message):
+            request()
+    assert not out.exists()
+
+
+def test_the_experiment_sees_no_more_of_a_person_than_their_minutes(planted, tmp_path):
+    root = shutil.copytree(planted.root, tmp_path / "study")
+    config = {"leave_out": {"folds": 4, "minutes": [0, 10, 60]}, "model_settings": QUICK}
+    project = project_of(tmp_path, {"layout": "table", "root": root, "lag_tr": 1}, **config)
+    samples, name = studies.sample_files(project), "neuroworld-plus"
+    fold = {side: tmp_path / f"{side}.safetensors" for side in ("train", "val")}
+    weights, scores = {"weights": tmp_path / "weights.safetensors"}, tmp_path / "scores.tsv"
+    tables = {
+        t: tmp_path / f"{t}.tsv"
+        for t in ("summary", "draws", "runs", "parcels", "steps", "audit", "training")
+    }
+
+    def scored():
+        inputs = studies.sources(project) | samples | weights | {"trained": tables["runs"]}
+        studies.run(
+            plan_trained.adaptation(project, "study", name, "3"), inputs, {"scores": scores}
+        )
+        return read_tsv(scores)
+
+    studies.assemble(project)
+    everyone = {"weights": studies.train(project, name) / "weights.safetensors"}
+    studies.run(scoring.score(project, name), samples | everyone, tables)
+    studies.run(plan_trained.removal(project, "study", "3"), samples, fold)
+    for side, path in fold.items():  # as in a study that never had them
+        left, never = read_samples(path), read_samples(studies.sample_files(planted.project)[side])
+        assert (left.shape, left.segments) == (never.shape, never.segments)
+        assert all(np.array_equal(getattr(left, a), getattr(never, a)) for a in ARRAYS)
+    studies.run(plan_trained.refit(project, "study", name, "3"), fold, weights)
+    table = scored()
+
+    assert list(table.subject) == ["odd", "odd"] and list(table.minutes) == [0, 10]
+    assert (
+        table.pearson[0] < 0.5 * table.trained_pearson[0]
+        and table.pearson[1] > 0.7 * table.trained_pearson[1]
+    )
+    for side, start in (("train", 300), ("val", 0)):
+        bold = np.load(root / f"odd_{side}.npy")
+        bold[start:] = 100 * bold[start:][::-1]
+        np.save(root / f"odd_{side}.npy", bold)
+    studies.assemble(project)
+    assert scored().equals(table)
