@@ -38,14 +38,14 @@ def update_ms(model: TrainedModel) -> float:
     subject = model.shape.subjects[0]
     stepper, scaler = model.stepper(subject), model.scaler_of(subject)
     rng, times = np.random.default_rng(0), []
-    for _ in range(100):
+    for _ in range(60):
         volume = scaler.mean + scaler.scale * rng.normal(size=model.shape.parcels)
         bins = rng.normal(size=(HORIZON, model.shape.features))
         start = time.perf_counter()
         stepper.update(volume, bins[0])
         stepper.forecast(HORIZON, bins[1:])
         times.append(time.perf_counter() - start)
-    return 1000 * float(np.median(times[50:]))
+    return 1000 * float(np.median(times[30:]))
 
 
 def main(folder: Path) -> None:

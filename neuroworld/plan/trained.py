@@ -1,9 +1,12 @@
 """Recipes of the jobs that complete model folders, and of the leave-subjects-out experiment."""
 
+from pathlib import Path
+
 from neuroworld.fmri.spaces import is_parcel_array
 from neuroworld.plan import fits, fmri
 from neuroworld.plan.project import Project
 from neuroworld.plan.recipe import Recipe
+from neuroworld.stimuli.settings import BACKBONES
 
 
 def folders(project: Project) -> list[str]:
@@ -28,13 +31,17 @@ def bundle(project: Project, dataset: str, model: str, **_: str) -> Recipe:
     if size:
         parcellation["atlas"] = f"schaefer{size}"
     stimuli = study.tables.stimuli.values()
+    features = project.config.features.model_dump(exclude={"cache"})
+    for section in filter(None, (features[name] for name in (*BACKBONES, "transcribe"))):
+        if (folder := Path(section["checkpoint"]).expanduser()).is_dir():
+            section["checkpoint"] = str(folder.absolute())  # the model is used from other folders
     values = {
         "data": study.data,
         "atlas": own[0].name if own else size and parcellation["atlas"],
         "from_images": False in arrays,
         "parcellation": parcellation,
         "cleaning": cleaning,
-        "features": project.config.features.model_dump(exclude={"cache"}),
+        "features": features,
         "ready_made_hz": {name: s.features_hz for s in stimuli for name in s.features},
     }
     return Recipe("bundle", values, fits.plugin(model))

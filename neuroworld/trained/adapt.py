@@ -52,7 +52,8 @@ def adapt(
     tables = read_tables(settings, model.cache / "studies" / digest(settings.root_folder))
     viewings = [v for v in tables.viewings if tables.stimuli[v.stimulus].split in (None, "train")]
 
-    series, pieces = {}, []
+    series = {}
+    pieces: list[Piece] = []
     streams: dict[str, dict] = {modality: {} for modality in model.shape.modalities}
     for viewing in tqdm(viewings, "Reading", unit="run", delay=2):
         name, tr_s = viewing.stimulus, viewing.tr_s
@@ -91,5 +92,6 @@ def adapt(
     grown.save(out / files.WEIGHTS, provenance)
     scalers = replace(model.scalers, subjects=model.scalers.subjects | {subject: scaler})
     write_scalers(out / files.SCALERS, scalers, provenance)
-    people = {"subjects": [*grown.shape.subjects], "adapted": [*model.description.adapted, subject]}
-    write_description(out / files.DESCRIPTION, replace(model.description, **people), provenance)
+    adapted = [*model.description.adapted, subject]
+    description = replace(model.description, subjects=[*grown.shape.subjects], adapted=adapted)
+    write_description(out / files.DESCRIPTION, description, provenance)

@@ -66,4 +66,4 @@ class Contents:
     def parcels_of(self, subject: str | None) -> np.ndarray:
         """Which parcels had data in training, and so can be forecast."""
         chosen = [s for name, s in self.scalers.subjects.items() if subject in (name, None)]
-        return np.isfinite([scaler.scale for scaler in chosen]).any(axis=0)
+        return np.isfinite(np.stack([scaler.scale for scaler in chosen])).sum(axis=0) > 0

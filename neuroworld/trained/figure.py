@@ -1,6 +1,7 @@
 """A what-if difference, over time and on the cortex."""
 
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import pandas as pd
@@ -32,7 +33,7 @@ def write_figure(model: Contents, difference: Forecast, path: Path) -> None:
     by_network = squares.T.groupby(model.parcels["network"].to_numpy()).mean() ** 0.5
     with matplotlib.rc_context(RC):
         figure = new_figure(3.9 if has_surface(model) else 2.5)
-        panels = figure.subfigures(2, height_ratios=(3, 2)) if has_surface(model) else [figure]
+        panels: Any = figure.subfigures(2, height_ratios=(3, 2)) if has_surface(model) else [figure]
         axes = panels[0].subplots()
         for network, colour in colours_of(by_network.index).items():
             axes.plot(difference.film_s, by_network.loc[network], color=colour, label=network)

@@ -27,7 +27,7 @@ def calibrate(model: Forecaster, val: Samples) -> Calibration:
         [_summarise(_errors(model, samples, requests[known], known)) for known in prefixes]
         for samples in (val, replace(val, segments=as_average))
     ]
-    spread, quantiles = (np.float32([[s[i] for s in row] for row in summaries]) for i in (0, 1))
+    spread, quantiles = (np.array([[s[i] for s in row] for row in summaries], "f4") for i in (0, 1))
     return Calibration(np.array(prefixes), np.array(LEVELS), spread, quantiles)
 
 

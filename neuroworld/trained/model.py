@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from neuroworld.artefacts.rows import Stimulus
+from neuroworld.errors import InputError
 from neuroworld.stimuli.probe import probe
 from neuroworld.trained.adapt import adapt
 from neuroworld.trained.contents import Contents
@@ -37,7 +39,7 @@ class TrainedModel(Contents):
         """
         media = (Path(movie),) if movie else ()
         given = [*media, transcript, *(features or {}).values(), *(events or {}).values()]
-        fields = {
+        fields: dict[str, Any] = {
             "name": next((Path(file).name for file in given if file), ""),
             "video": media if media and probe(media[0]).has_video else (),
             "audio": media,
@@ -71,6 +73,10 @@ class TrainedModel(Contents):
         horizon: int | None = None,
     ) -> Forecast:
         """The forecast of `edited` minus that of `movie`, from the same seed."""
+        if edited.length_s != movie.length_s:
+            raise InputError(
+                f"'{edited.name}' differs in length. Edit '{movie.name}' with `swapped`."
+            )
         changed, original = (self.forecast(m, subject, prefix, horizon) for m in (edited, movie))
         return changed.minus(original)
 

@@ -43,7 +43,7 @@ class Stepper:
         """
         if stimulus_bin is None and self.played:
             raise InputError("Playback has begun, so a volume needs a bin. Give zeros for a pause.")
-        row = None if stimulus_bin is None else self._as_bins([stimulus_bin])[0]
+        row = None if stimulus_bin is None else self._as_bins(np.array([stimulus_bin]))[0]
         nuisance = {} if confounds is None else dict(confounds)
         values = None if volume is None else self._standardise(volume, nuisance)
         self.volumes += 1

@@ -33,6 +33,7 @@ def watch(
 ) -> Movie:
     """Every modality must have a source, or be waived in `without`."""
     recipes = model.description.modalities
+    without = [without] if isinstance(without, str) else without
     require_known(without, recipes)
     wanted = [name for name in recipes if name not in without]
     faults = (_lacking(stimulus, name, recipes[name]) for name in wanted)
@@ -96,7 +97,9 @@ def _stream(model: Contents, stimulus: Stimulus, name: str, whisper: str | None)
     features = extract_one(
         stimulus, name, settings, model.compute, feature_cache(model.cache, name)
     )
-    return features and Stream(Path(stimulus.name), open_ended=name == "text", held=features)
+    if features is None:  # nothing is said in it, which is masked, as in training
+        return None
+    return Stream(Path(stimulus.name), open_ended=name == "text", held=features)
 
 
 def _events(stimulus: Stimulus, name: str, columns: list) -> Stream:
