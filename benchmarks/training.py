@@ -28,7 +28,8 @@ from neuroworld.training.session import Session
 from neuroworld.training.settings import Schedule
 from neuroworld.world.ldl import dynamics_task
 from neuroworld.world.lrd import learn_readout
-from neuroworld.world.start import probe, start_in_closed_form
+from neuroworld.world.probe import rollout_probe
+from neuroworld.world.start import start_in_closed_form
 
 SIZES = {
     "small": Study(subjects=8, parcels=267, features=80, runs=(4, 1, 1), volumes=481),
@@ -62,7 +63,7 @@ def _plain_sigreg(latents: Tensor, directions: int) -> Tensor:
     return 2 * len(latents) * torch.trapezoid(distance * normal, knots).mean()
 
 
-def _plain_training(model: Model, samples: Samples, train: Corpus) -> float:
+def _plain_training(model: Model, samples: Samples, train: Corpus, val: Corpus) -> float:
     """Returns the mean LRD loss of the last epoch."""
     world, decoder, lag_tr = model.world, model.decoder, samples.shape.lag_tr
     loader = DataLoader(_Windows(samples, world.history_tr), BATCH, shuffle=True)
@@ -107,7 +108,7 @@ def _plain_training(model: Model, samples: Samples, train: Corpus) -> float:
 
     run(world, ldl, world.settings.schedule)
     with torch.no_grad():
-        decoder.head.shared.weight.copy_(probe(world, train).T)
+        decoder.head.shared.weight.copy_(rollout_probe(world, train, val)[0].T)
     return run(decoder, lrd, decoder.settings.schedule)
 
 
@@ -131,7 +132,7 @@ def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
         return session.log[-1]["train_loss"]
 
     ours = measure(our_training)
-    peer = measure(lambda: _plain_training(twin, sides["train"], train))
+    peer = measure(lambda: _plain_training(twin, sides["train"], train, val))
     gap = abs(ours.result / peer.result - 1)
     stage = f"LDL + LRD, {study.parcels} parcels, {len(train.bold):,} volumes"
     return [

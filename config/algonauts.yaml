@@ -16,3 +16,4 @@ features:
   text: {checkpoint: meta-llama/Llama-3.2-3B}  # gated: ask for access, then `hf auth login`
 models: [neuroworld, linear, tribe, mirage, brainvista, persistence, ar, arx]
 horizons: [20, 50, 100]
+decoding: {spins: 1000}  # as in the paper; the default is enough for a single term to pass

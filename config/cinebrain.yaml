@@ -15,3 +15,4 @@ features:
   audio: {checkpoint: facebook/w2v-bert-2.0}
 models: [neuroworld, linear, tribe, mirage, brainvista, persistence, ar, arx]
 horizons: [20]
+decoding: {spins: 1000}  # as in the paper; the default is enough for a single term to pass

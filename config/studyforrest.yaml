@@ -7,5 +7,5 @@ datasets:
     layout: studyforrest
     lag_tr: 1
     # root: studyforrest  # a folder that holds both upstream repositories, instead of downloading
-models: [neuroworld, neuroworld-plus, persistence, ar, arx]
-horizons: [20]
+models: [neuroworld-plus, neuroworld, linear, tribe, mirage, brainvista, persistence, ar, arx]
+horizons: [20, 50, 100]

@@ -23,7 +23,7 @@ class Encoding(Settings):
     context_s: PositiveFloat = 30.0
     """How far back attention reaches."""
     modality_dropout: Probability = 0.3
-    schedule: Schedule = Schedule(epochs=15, learning_rate=1e-3, weight_decay=0.1)
+    schedule: Schedule = Schedule(epochs=15, learning_rate=3e-4, weight_decay=0.1)
 
 
 class Gating(Encoding):
@@ -37,8 +37,8 @@ class Tokens(Settings):
     """`auto` is twice a network's parcels, up to 768."""
     window_tr: int = Field(default=20, ge=2)
     stimulus_dropout: Probability = 0.5
-    tokenizer_schedule: Schedule = Schedule(epochs=30, learning_rate=2e-3)
-    schedule: Schedule = Schedule(epochs=30, learning_rate=1e-3, weight_decay=0.1, patience=8)
+    tokenizer_schedule: Schedule = Schedule(epochs=15, learning_rate=2e-3)
+    schedule: Schedule = Schedule(epochs=15, learning_rate=5e-4, weight_decay=0.1)
 
 
 PLUS = World(

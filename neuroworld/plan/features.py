@@ -24,7 +24,7 @@ def manifests(project: Project, dataset: str) -> dict[str, list[str]]:
     """The manifests of each modality that is extracted; ready-made features have none."""
     study = project.studies[dataset]
     batches = {modality: [0] for modality in _annotated(study)}
-    for modality in _pretrained(study):
+    for modality in pretrained(study):
         batches[modality] = [b for b in _batches(study) if _members(project, study, modality, b)]
     return {
         modality: [f"{study.folder}/features/{modality}/batch-{b}.json" for b in batches[modality]]
@@ -37,7 +37,7 @@ def checkpoints(project: Project) -> list[str]:
     """The sections of `features` whose checkpoint some study needs."""
     needed = set()
     for study in project.studies.values():
-        needed |= (modalities := set(_pretrained(study)))
+        needed |= (modalities := set(pretrained(study)))
         if "text" in modalities and any(
             _unheard(project, s) for s in study.tables.stimuli.values()
         ):
@@ -128,7 +128,7 @@ def _annotated(study: Study) -> list[str]:
     return [modality for modality in study.tables.modalities if modality in found]
 
 
-def _pretrained(study: Study) -> list[str]:
+def pretrained(study: Study) -> list[str]:
     given = {modality for s in study.tables.stimuli.values() for modality in s.events | s.features}
     return [m for m in study.tables.modalities if m in BACKBONES and m not in given]
 

@@ -18,8 +18,12 @@ MAX_EXHAUSTIVE = 3  # with more modalities, every subset would be too many fits
 def subsets(project: Project, dataset: str, model: str) -> list[str]:
     """The `modalities` values that a model is trained with."""
     names = sorted(project.studies[dataset].tables.modalities)
-    if model not in project.config.ablated or model in STIMULUS_BLIND or not names:
+    if model in STIMULUS_BLIND or not names:
         return ["all"]
+    if model not in project.config.ablated:
+        # It is likely to be the best model, and the report opens with the movie's share of that.
+        likely_best = model == "neuroworld-plus" and project.config.ablate is None
+        return ["all", "none"] if likely_best else ["all"]
     sizes = range(1, len(names)) if len(names) <= MAX_EXHAUSTIVE else (1, len(names) - 1)
     return ["all", *("+".join(c) for size in sizes for c in combinations(names, size)), "none"]
 

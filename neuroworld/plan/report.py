@@ -47,7 +47,8 @@ def page(project: Project) -> Recipe:
         "ablated": [
             model
             for model in config.models
-            if any(fits.subsets(project, dataset, model) != ["all"] for dataset in project.studies)
+            if model in config.ablated
+            and any(fits.subsets(project, dataset, model) != ["all"] for dataset in project.studies)
         ],
         "min_weight": config.decoding.weight_threshold,
         "studies": [_study(project, dataset) for dataset in project.studies],
@@ -73,7 +74,7 @@ def _study(project: Project, dataset: str) -> dict[str, Any]:
         "splits": study.splits,
         "modalities": study.tables.modalities,
         "blind": fits.STIMULUS_BLIND if study.tables.modalities else project.config.models,
-        "backbones": features._pretrained(study),
+        "backbones": features.pretrained(study),
         "images": False in arrays,
         "cleaning": sorted(automatic) if mode == "auto" else [mode],
         "atlas_size": interpret.atlas_size(project, dataset),

@@ -8,7 +8,7 @@ from neuroworld.training.loop import Task, train_module
 from neuroworld.training.session import Session
 from neuroworld.world.decoder import STEP_BANDS, Decoder, parts_of, step_bands
 from neuroworld.world.model import WorldModel
-from neuroworld.world.start import probe
+from neuroworld.world.probe import encoder_probe, rollout_probe
 
 GAIN_HORIZON = 64  # far enough into the last band of steps
 GAIN_SHRINKAGE = 0.002  # towards the plain rollout, as a share of each part's energy
@@ -49,7 +49,9 @@ def learn_readout(
 ) -> None:
     world.eval().requires_grad_(False)
     with torch.no_grad():
-        decoder.head.shared.weight.copy_(probe(world, train).T)
+        whitening = world.settings.free_running  # the encoder was frozen at it
+        probe = encoder_probe(world, train) if whitening else rollout_probe(world, train, val)[0]
+        decoder.head.shared.weight.copy_(probe.T)
         if decoder.settings.step_gains:
             _fit_gains(world, decoder, val)
     if decoder.settings.schedule.epochs:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from neuroworld.training.corpus import Batch, Corpus, mean_loss
+from neuroworld.training.corpus import Corpus
 from neuroworld.training.filters import autocorrelation, fit_filter, innovations
 from neuroworld.training.ridge import Moments, descend, half_decades
 from neuroworld.world.model import WorldModel
+from neuroworld.world.probe import encoder_probe, rollout_error
 
-PROBE_VOLUMES = 20_000
 RESPONSES, DYNAMICS = 0, 1  # positions in `WorldModel.penalties`
 LAG_PENALTY_POWER = 1.5  # older latents matter less, so they are shrunk more
 
@@ -30,7 +30,8 @@ def start_in_closed_form(world: WorldModel, train: Corpus, val: Corpus) -> None:
     runs = _Runs(world, train)
     if actions.where is not None and len(runs.subjects) > 1:
         _fit_responses(world, runs, _Runs(world, val), rho)
-    _fit_dynamics(world, runs, rollout_error(world, train, val))
+    readout = encoder_probe(world, train)
+    _fit_dynamics(world, runs, lambda: rollout_error(world, readout, val))
 
 
 @torch.no_grad()
@@ -42,28 +43,6 @@ def fit_new_subject(world: WorldModel, subject: int, corpus: Corpus) -> None:
         world.actions.where(subject).add_(moments.solve(world.penalties[RESPONSES]))
     if len(world.predictor.personal):
         _correct(world, subject, runs.covariances(subject), world.penalties[DYNAMICS])
-
-
-def probe(world: WorldModel, train: Corpus) -> Tensor:
-    """(latents, parcels): the least-squares way back from the encoder's latents to BOLD."""
-    bold = train.bold[:: 1 + len(train.bold) // PROBE_VOLUMES]
-    moments = Moments.of([(world.encoder(bold), bold, torch.ones_like(bold[:, 0]))])
-    return moments.solve(1e-4 * moments.xx.diagonal().mean())
-
-
-def rollout_error(world: WorldModel, train: Corpus, val: Corpus) -> Callable[[], float]:
-    """A judge of the world model: the error of its `val` rollouts, read out by the probe.
-
-    A loss in latent space would reward a latent that forgets whatever is hard to predict.
-    """
-    window_tr, readout = world.settings.window_tr, probe(world, train)
-    batches = val.validation_batches(window_tr, world.personal)
-
-    def error(batch: Batch) -> Tensor:
-        windows = val.windows(batch, window_tr + 1, world.history_tr)
-        return windows.error(world.roll_out(windows.query).latents[:, 1:] @ readout)
-
-    return lambda: mean_loss(batches, error)
 
 
 class _Runs:
