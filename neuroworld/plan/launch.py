@@ -3,10 +3,11 @@
 import shlex
 import sys
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
 from neuroworld.artefacts.recipes import write_order
-from neuroworld.artefacts.store import Header, digest
+from neuroworld.artefacts.store import Header, atomic, digest
 from neuroworld.plan.fingerprint import PACKAGE
 
 FAULT = "\nneuroworld: "  # in a job's log, what follows is the message for the user
@@ -17,8 +18,11 @@ def interpreter(results: Path, in_conda: bool) -> str:
     if not in_conda:
         return shlex.quote(sys.executable)
     # The package's parent may be the caller's site-packages, which would shadow the environment.
-    folder = results.absolute() / ".recipes" / f"package-{digest(PACKAGE)}"
-    folder.mkdir(parents=True, exist_ok=True)
+    versions = {name: version(name) for name in ("neuroworld", "snakemake")}
+    folder = results.absolute() / ".recipes" / f"package-{digest([PACKAGE, versions])}"
+    for name, number in versions.items():  # the report names these, which only the caller has
+        with atomic(folder / f"{name}-{number}.dist-info/METADATA") as scratch:
+            scratch.write_text(f"Name: {name}\nVersion: {number}\n")
     with suppress(FileExistsError):
         (folder / PACKAGE.name).symlink_to(PACKAGE)
     return f"PYTHONPATH={shlex.quote(str(folder))} python -s -P"

@@ -15,6 +15,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from neuroworld.artefacts.recipes import is_finished
+from neuroworld.errors import InputError
+from neuroworld.plan.machine import check_room
 from neuroworld.stages.__main__ import main
 from neuroworld.training import loop
 from neuroworld.world import ldl, lrd
@@ -158,6 +160,12 @@ def test_a_full_disk_stops_and_leaves_the_last_result(sandbox, monkeypatch):
     status, log = job()
     assert status == 1 and "the disk is full" in log and "Traceback" not in log
     assert job.output.read_bytes() == before and not list(sandbox.results.rglob(".partial-*"))
+
+
+def test_results_that_cannot_be_written_are_refused_before_planning(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="file/results cannot be written to"):
+        check_room(tmp_path / "file/results")
 
 
 def test_a_job_whose_code_was_edited_after_planning_does_not_count_as_finished(sandbox):

@@ -24,12 +24,13 @@ try:
     else:
         SOURCE = Path(workflow.basedir).parent / "config/config.yaml"
         config = yaml.safe_load(SOURCE.read_bytes()) | config
-    PROJECT = open_or_list_faults(parse_config(config, str(SOURCE)), sys.argv)
+    CONFIG = parse_config(config, str(SOURCE))
+    machine.check_room(CONFIG.results)
+    PROJECT = open_or_list_faults(CONFIG, sys.argv)
 except InputError as error:
     sys.exit(f"\nneuroworld: {error}\n")
 
 STARTED_S = time.time()
-CONFIG = PROJECT.config
 STUDIES = PROJECT.studies
 
 RESULTS = str(CONFIG.results)
