@@ -41,4 +41,4 @@ def rollout_draws(model: Forecaster, samples: Samples, horizon: int = 20) -> np.
 
 def paired_difference(first: np.ndarray, second: np.ndarray) -> str:
     low, high = np.nanpercentile((first - second)[1:], [2.5, 97.5])
-    return f"{first[0] - second[0]:+.3f} ({low:+.3f} to {high:+.3f})"
+    return f"{first[0] - second[0]:+.4f} ({low:+.4f} to {high:+.4f})"

@@ -9,6 +9,11 @@ from benchmarks.fitting import fitted, paired_difference, rollout_draws
 from benchmarks.synthetic import Study, simulate
 
 SIZES = {"small": (2, 1, 8), "large": (96, 8, 8)}  # runs of 5 minutes
+FITS = (
+    ("arx", None),
+    ("neuroworld-plus", {"dynamics": {"schedule": {"epochs": 0}}}),
+    ("neuroworld-plus", None),
+)
 
 
 def main() -> None:
@@ -16,21 +21,18 @@ def main() -> None:
     parser.add_argument("--side", choices=["val", "test"], default="test")
     side = parser.parse_args().side
     print(
-        "| Training film | arx | neuroworld-plus | Difference (95% interval) |\n|---|---|---|---|"
+        "| Training film | `arx` | Closed form | `neuroworld-plus` | Gain on `arx` (95% interval) |"
     )
+    print("|---" * 5 + "|")
     for runs in SIZES.values():
         sides = simulate(Study("nonlinear", 4, 100, 32, runs, volumes=201, seed=1))
-        arx, plus = (
-            rollout_draws(fitted(name, sides), sides[side]) for name in ("arx", "neuroworld-plus")
-        )
+        draws = [rollout_draws(fitted(name, sides, changes), sides[side]) for name, changes in FITS]
         minutes = sides["train"].shape.train_film_s / 60
-        cells = [
-            f"{minutes:.0f} min",
-            f"{arx[0]:.3f}",
-            f"{plus[0]:.3f}",
-            paired_difference(plus, arx),
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        scores = " | ".join(f"{own[0]:.3f}" for own in draws)
+        print(
+            f"| {minutes:.0f} min | {scores} | {paired_difference(draws[-1], draws[0])} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
