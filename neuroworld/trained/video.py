@@ -70,6 +70,8 @@ def _cortices(model: Contents, forecast: Forecast) -> Iterator[np.ndarray]:
         figure.colorbar(
             scale, figure.add_axes((0.55, 0.11, 0.35, 0.025)), label=label, location="bottom"
         )
+        figure.text(0.02, 0.96, "Left")
+        figure.text(0.98, 0.96, "Right", ha="right")
         add_notice(figure, pd.DataFrame([forecast.about]))
         canvas = FigureCanvasAgg(figure)
         canvas.draw()

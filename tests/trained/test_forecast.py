@@ -15,8 +15,10 @@ import neuroworld
 from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
 from neuroworld.trained.recording import Prefix
-from tests.fmri.builders import cifti
+from tests.datasets.pipeline import project_of
+from tests.fmri.builders import cifti, nifti
 from tests.stimuli.movies import noise_movie, write_media
+from tests.trained import studies
 from tests.trained.studies import MEMORY, ONSET_S, TR_S
 
 
@@ -66,6 +68,35 @@ def test_raw_parcel_means_are_cleaned_like_the_image(filmed, tmp_path):
     movie = film(filmed, model)
     first, second = (model.forecast(movie, "sub-02", scan(filmed, 7, f)) for f in (None, array))
     assert_allclose(first.values, second.values, atol=1e-4)
+
+
+def test_a_users_atlas_travels_in_the_folder(tmp_path):
+    dataset, labels = studies.planted_study(tmp_path / "study", 60), np.arange(1, 7) * 10
+    root, flipped = dataset["root"], np.diag([-2.0, 2, 2, 1])
+    for array in root.glob("a_*.npy"):
+        nifti(array.with_suffix(".nii"), np.load(array).T.reshape(3, 1, 2, -1), flipped)
+    (root / "runs.tsv").write_text((root / "runs.tsv").read_text().replace(".npy", ".nii"))
+    atlas = nifti(tmp_path / "mine.nii", labels.reshape(3, 1, 2), flipped)
+    dataset |= {"subjects": ["a"], "modalities": ["light"], "parcellation": {"atlas": atlas}}
+    project = studies.assemble(project_of(tmp_path, dataset))
+    folder = studies.train(project, "persistence").rename(tmp_path / "moved")
+    shutil.rmtree(tmp_path / "results")
+    atlas = atlas.rename(tmp_path / "gone.nii")
+
+    model = neuroworld.load(folder, "cpu", tmp_path)
+    movie, prefix = (
+        model.watch(features={"light": root / "test.npy"}),
+        Prefix(root / "a_test.nii", 9, 2),
+    )
+    forecast = model.forecast(movie, "a", prefix, 3)
+    assert_allclose(model.forecast(movie, None, prefix, 3).values, forecast.values)  # a mean of one
+    model.save_nifti(forecast, tmp_path / "forecast.nii")
+    pd.testing.assert_frame_equal(
+        neuroworld.parcellate(tmp_path / "forecast.nii", atlas).set_axis([9, 10, 11]),
+        forecast.values,
+        check_dtype=False,
+        check_names=False,
+    )
 
 
 def test_intervals_match_those_of_an_autoregressive_process(planted, watch):

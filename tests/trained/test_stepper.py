@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import neuroworld
 from neuroworld.errors import InputError
+from neuroworld.plan.config import MODELS
 from neuroworld.trained.recording import Prefix
 from tests.trained.studies import TR_S
 
@@ -18,7 +19,7 @@ def assert_same(streamed, batch):
     assert_allclose(streamed.film_s, batch.film_s[-len(streamed.film_s) :], atol=1e-9)
 
 
-@pytest.mark.parametrize("name", ["neuroworld", "neuroworld-plus", "arx"])
+@pytest.mark.parametrize("name", MODELS)
 def test_it_equals_the_batch_rollout_across_censoring_and_past_its_memory(
     name, planted, watch, tmp_path
 ):
