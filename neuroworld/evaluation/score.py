@@ -36,14 +36,16 @@ def score_model(
                 f"{model.name} gave a forecast that is not finite ({condition}, {horizon} steps). "
                 "Lower its learning rate and train it again."
             )
-        for name, table in score_forecast(test, forecast, steps, resampling).items():
+        tables = score_forecast(test, forecast, steps, resampling)
+        if "runs" not in tables and horizon == horizons[0]:
+            longest = max(segment.volumes for segment in test.segments)
+            raise InputError(
+                f"No test run can be scored at {horizon} steps: the longest has {longest} volumes, "
+                f"and needs {horizon + 1}, with {MIN_SCORED} or more valid targets. Put a shorter "
+                "horizon first in `horizons`."
+            )
+        for name, table in tables.items():
             parts[name].append(table.assign(condition=condition, horizon=horizon))
-    if not parts:
-        longest = max(segment.volumes for segment in test.segments)
-        raise InputError(
-            f"No test run can be scored: the longest has {longest} volumes, and a horizon of H "
-            f"needs H + 1, with at least {MIN_SCORED} valid targets. Change `horizons`."
-        )
     for horizon in horizons:
         requests = protocol.rollouts(val, horizon, prefix_tr)
         forecast = protocol.forecast(model, val, requests)
@@ -115,7 +117,8 @@ def score_forecast(
             "parcels_left_out": int(np.isnan(by_parcel[-1]).sum()),
         }
     if not runs:
-        return {}
+        unscored = {"value": np.nan, "runs": 0, "runs_left_out": len(samples.segments)}
+        return {"summary": pd.DataFrame({"metric": ["pearson", "r"], **unscored})}
 
     stretches, pools = identify(samples, forecast, steps > 0), {}
     for top in MIN_POOL:

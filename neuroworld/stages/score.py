@@ -19,9 +19,9 @@ def run(job: Job) -> None:
         read_samples(job.input(side)).with_modalities(model.shape.modalities)
         for side in ("test", "val")
     )
-    prefix_tr = job.settings["prefix_tr"]
-    tables = score_model(model, test, val, job.settings["horizons"], prefix_tr)
-    tables["audit"] = audit_model(model, test, int(tables["summary"].horizon.min()), prefix_tr)
+    horizons, prefix_tr = job.settings["horizons"], job.settings["prefix_tr"]
+    tables = score_model(model, test, val, horizons, prefix_tr)
+    tables["audit"] = audit_model(model, test, horizons[0], prefix_tr)
     tables["training"] = pd.DataFrame(model.log, columns=LOG_COLUMNS)
     for name, table in tables.items():
         write_tsv(job.outputs[name], table)

@@ -86,7 +86,8 @@ class CausalTransformer(nn.Module):
         if x.shape[1] > 1:  # a single step may see all that the cache holds
             age = queries[:, None] - torch.arange(first, end, device=x.device)
             mask = (age >= 0) & (age < self.window)
-        turn = torch.exp(1j * (queries.view(-1, 1, 1, 1) * self.frequencies))
+        angles = queries.view(-1, 1, 1, 1) * self.frequencies
+        turn = torch.complex(angles.cos(), angles.sin())
         terms = () if modulation is None else modulation.split(x.shape[-1], -1)
         dropped = max(0, end - first - self.window + 1)
         for index, block in enumerate(self.blocks):

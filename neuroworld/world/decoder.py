@@ -8,15 +8,15 @@ from neuroworld.training.layers import SubjectHead, residual_branch
 from neuroworld.world.model import Rollout
 from neuroworld.world.settings import Readout
 
-STEP_BANDS = 7  # steps 1, 2, 3-4, 5-8, 9-16, 17-32 and all later ones
+BAND_ENDS = (1, 2, 4, 8, 16, 32)  # the last band has all later steps
+STEP_BANDS = len(BAND_ENDS) + 1
 PLAIN_GAINS = (1.0, 1.0, 0.0, 0.0)
 
 
 def step_bands(horizon: int, device: torch.device) -> Tensor:
     """The band of each step from 1 to `horizon`."""
-    return (
-        torch.arange(1, horizon + 1, device=device).log2().ceil().long().clamp(max=STEP_BANDS - 1)
-    )
+    steps = torch.arange(1, horizon + 1, device=device)
+    return torch.bucketize(steps, steps.new_tensor(BAND_ENDS))
 
 
 def parts_of(rollout: Rollout) -> list[Tensor]:

@@ -100,6 +100,6 @@ def test_a_run_too_short_for_a_horizon_is_left_out_and_counted():
     model = persistence.Model(test.shape, Fixed())
     summary = score_model(model, test, test, [20, 100, 500], 1)["summary"]
     counts = summary[summary["metric"] == "pearson"].groupby("horizon")[["runs", "runs_left_out"]]
-    assert counts.first().T.to_dict("list") == {20: [2, 0], 100: [1, 1]}
+    assert counts.first().T.to_dict("list") == {20: [2, 0], 100: [1, 1], 500: [0, 2]}
     with pytest.raises(InputError, match="longest has 121 volumes"):
         score_model(model, test, test, [500], 1)
