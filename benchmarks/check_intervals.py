@@ -1,15 +1,13 @@
-"""Measure a model folder's interval coverage on `test`, and the time of a stepper's update.
+"""Measure a model folder's interval coverage on `test`.
 
-python -m benchmarks.check_trained results/<dataset>/models/<split>/<model>/all/0
+python -m benchmarks.check_intervals results/<dataset>/models/<split>/<model>/all/0
 """
 
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 import neuroworld
 from neuroworld.artefacts.samples import Samples, read_samples
@@ -33,23 +31,7 @@ def covered(
     return steps[steps > 0], np.mean(errors[steps > 0] <= reach, 1, where=observed[steps > 0])
 
 
-def update_ms(model: TrainedModel) -> float:
-    """The median time of an update and a forecast, once the stepper's memory is full."""
-    subject = model.shape.subjects[0]
-    stepper, scaler = model.stepper(subject), model.scaler_of(subject)
-    rng, times = np.random.default_rng(0), []
-    for _ in range(60):
-        volume = scaler.mean + scaler.scale * rng.normal(size=model.shape.parcels)
-        bins = rng.normal(size=(HORIZON, model.shape.features))
-        start = time.perf_counter()
-        stepper.update(volume, bins[0])
-        stepper.forecast(HORIZON, bins[1:])
-        times.append(time.perf_counter() - start)
-    return 1000 * float(np.median(times[30:]))
-
-
 def main(folder: Path) -> None:
-    torch.set_num_threads(1)
     model = neuroworld.load(folder, "cpu")
     test = read_samples(folder.parents[4] / "samples" / folder.parents[2].name / "test.safetensors")
     steps, shares = covered(model, test, protocol.rollouts(test, HORIZON), 1)
@@ -59,7 +41,6 @@ def main(folder: Path) -> None:
     found["seedless"] = covered(model, test, protocol.whole_runs(test), 0)[1].mean()
     for name, share in found.items():
         print(f"{LEVEL:.0%} intervals, {name}: {share:.1%} covered")
-    print(f"Stepper, {model.shape.parcels} parcels, {HORIZON} steps: {update_ms(model):.1f} ms")
 
 
 if __name__ == "__main__":
