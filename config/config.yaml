@@ -1,5 +1,4 @@
 # The demo: a small simulated study, sent through the same rules as real data.
-# It is read only when no --configfile is given. README.md in this folder lists every setting.
 results: results
 datasets:
   demo:

@@ -12,9 +12,7 @@ from neuroworld.artefacts.rows import Stimulus
 from neuroworld.artefacts.store import atomic
 from neuroworld.settings import Compute
 from neuroworld.stimuli.backbone import load_model
-from neuroworld.stimuli.checkpoints import fetch_checkpoint
 from neuroworld.stimuli.media import SAMPLE_HZ, waveform
-from neuroworld.stimuli.settings import Transcription
 
 SILENCE = 1e-3  # of full scale; Whisper invents words where it hears nothing
 
@@ -54,10 +52,3 @@ class Transcriber:
         table = pd.DataFrame(words, columns=["word", "onset", "end"])
         with atomic(output) as scratch:
             table.to_csv(scratch, sep="\t", index=False, float_format="%.2f")
-
-
-def transcribe(media: Path, output: Path, settings: Transcription, compute: Compute) -> None:
-    """Write the word table of one media file."""
-    folder = fetch_checkpoint("transcribe", settings).folder
-    stimulus = Stimulus(name=media.stem, group="", audio=(media,))
-    Transcriber(folder, settings.language, compute)(stimulus, output)

@@ -24,7 +24,7 @@ def score_runs(model: Forecaster, test: Samples, horizon: int, prefix_tr: int) -
     requests = protocol.rollouts(test, horizon, prefix_tr)
     forecast, steps = protocol.forecast(model, test, requests), protocol.steps_ahead(test, requests)
     tables = score_forecast(test, forecast, steps, resample(test))
-    return float(tables["runs"]["pearson"].mean()) if tables else float("nan")
+    return float(tables["summary"].set_index("metric").at["pearson", "value"])
 
 
 def adaptations(
