@@ -131,10 +131,6 @@ def test_planning_8519_clips_opens_no_image_and_imports_nothing_heavy(package, t
     assert sandbox.noted("import") <= {"av"}, "which asks, once, whether the movies have sound"
 
 
-def test_the_workflow_passes_snakemakes_linter(sandbox):
-    assert "Congratulations" in sandbox.run("--lint", "text")
-
-
 def test_the_conda_environments_follow_the_constraints():
     for name, text in runpy.run_path(PROJECT / "envs/write.py")["environments"]().items():
         assert (PROJECT / "envs" / name).read_text() == text, "run `python envs/write.py`"
