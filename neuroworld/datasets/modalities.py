@@ -14,11 +14,15 @@ from neuroworld.errors import InputError
 from neuroworld.settings import suggest
 from neuroworld.stimuli.settings import BACKBONES
 
+SOURCES = "a video, audio, transcript, events or features_<name> file"
+
 
 def choose_modalities(
     tables: Tables, wanted: tuple[str, ...] | None, folder: Path, faults: list[str]
 ) -> Tables:
     """Fill in `modalities`: those that the config names, or else all that some stimulus has."""
+    if wanted == ():
+        return tables
     stimuli = list(tables.stimuli.values())
     tracks = [s.audio[0] for s in stimuli if s.audio and source_kind(s, "audio") == "media"]
     ask = (
@@ -44,12 +48,16 @@ def choose_modalities(
             faults.append(f"'{name}' comes from {mix}. Use one kind, or rename the column.")
         if lacking := [s.name for s in stimuli if name not in sources[s.name]]:
             notes.append(f"No {name} for {listing(lacking, 8)}: it is masked there.")
-    for stimulus in stimuli:
-        if not sources[stimulus.name].keys() & set(chosen) and (chosen or not wanted):
-            faults.append(
-                f"{tables.origin(stimulus)}: '{stimulus.name}' has none of the modalities in use. "
-                "Give it a video, audio, transcript, events or features_<name> file."
-            )
+    if not found and not wanted:
+        faults.append(
+            f"{tables.origin(stimuli[0])}: neither this stimulus nor any other has {SOURCES}. "
+            "Add those columns, or set `modalities: []` to forecast from the fMRI alone."
+        )
+    faults += [
+        f"{tables.origin(s)}: '{s.name}' has none of the modalities in use. Give it {SOURCES}."
+        for s in stimuli
+        if chosen and not sources[s.name].keys() & set(chosen)
+    ]
     return replace(tables, modalities=chosen, notes=(*tables.notes, *notes))
 
 

@@ -41,8 +41,8 @@ class Dataset(Settings):
     """By default 4.5 s in whole volumes."""
     subjects: Names | None = None
     """By default all. Put quotes round a name made of digits, such as `"01"`."""
-    modalities: Names | None = None
-    """By default every one that some stimulus has."""
+    modalities: tuple[str, ...] | None = None
+    """By default every one that some stimulus has. `[]` forecasts from the fMRI alone."""
     splits: Names | None = None
     """`given`, `random` or a hold-out's name. By default `given` when there is one."""
     holdouts: dict[str, Holdout] = {}

@@ -33,7 +33,7 @@ def summarise(study: Study, placements: Placements, config: Config, findings: Fi
         f"fMRI: {_time(volumes * study.tr_s)} in {runs} runs and {len(placements)} viewings; "
         f"TR {study.tr_s:g} s, lag {study.lag_tr} TR",
         f"stimuli: {len(film_s)}, {_time(sum(film_s.values()))} in all; "
-        f"modalities: {', '.join(tables.modalities)}",
+        f"modalities: {', '.join(tables.modalities) or 'none'}",
     ]
     for split in study.splits:
         with findings.collecting(f"split {split}"):
@@ -64,11 +64,15 @@ def _split_line(
             "fitted. Choose another split, or leave them out with `subjects`."
         )
     longest = max((volumes for _, side, volumes in pieces if side == "test"), default=0)
-    if too_long := [h for h in config.horizons if config.prefix_tr + h > longest]:
-        findings.faults.append(
+    if too_long := [horizon for horizon in config.horizons if horizon >= longest]:
+        short = (
             f"split {split}: the longest test run has {longest} volumes, too few for a horizon of "
-            f"{listing(too_long)}. Shorten `horizons`."
+            f"{listing(too_long)}."
         )
+        if config.horizons[0] in too_long:
+            findings.faults.append(f"{short} Put a shorter one first in `horizons`.")
+        else:
+            findings.warnings.append(f"{short} Those scores will be n/a.")
     groups = Counter(side for side, _ in {(span.side, span.group) for span in spans})
     shares = (
         f"{side} {_time(study.tr_s * sum(n for _, s, n in pieces if s == side))} "

@@ -33,9 +33,17 @@ def test_a_generated_study_is_described_before_its_files_exist(tmp_path):
     assert minutes == pytest.approx(600 * 64.6 / 100 / 60, rel=0.02)
 
 
-def test_a_horizon_longer_than_any_test_run_is_refused(study, tmp_path):
-    assert "test 4.0 min" in summary_of(tmp_path, study, horizons=[39])
-    assert "too few for a horizon of 40" in faults_of(tmp_path, study, horizons=[20, 40])
+def test_only_the_first_horizon_must_fit_in_a_test_run(study, tmp_path):
+    summary = summary_of(tmp_path, study, horizons=[39, 40], prefix_tr=4)
+    assert "too few for a horizon of 40. Those scores will be n/a" in summary
+    assert "too few for a horizon of 40" in faults_of(tmp_path, study, horizons=[40, 20])
+
+
+def test_a_study_with_no_modality_must_say_so(study, tmp_path):
+    stimuli = study["root"] / "stimuli.tsv"
+    stimuli.write_text(stimuli.read_text().replace("features_video", "movie"))
+    assert faults_of(tmp_path, study).count("`modalities: []`") == 1
+    assert "modalities: none" in summary_of(tmp_path, study | {"modalities": []})
 
 
 def test_the_check_is_skipped_only_while_nothing_changes(study, tmp_path):
