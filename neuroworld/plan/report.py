@@ -4,7 +4,7 @@ from typing import Any
 
 from neuroworld.artefacts.store import file_digest
 from neuroworld.fmri.spaces import is_parcel_array
-from neuroworld.plan import features, fits, interpret
+from neuroworld.plan import features, fits, interpret, trained
 from neuroworld.plan.fingerprint import PACKAGE
 from neuroworld.plan.project import Project
 from neuroworld.plan.recipe import Recipe
@@ -22,7 +22,17 @@ def everything(project: Project) -> list[str]:
 def _figures(project: Project, dataset: str) -> dict[str, str]:
     """The path, without a suffix, of each figure that is drawn."""
     folder, absent = project.studies[dataset].folder, interpret.left_out(project, dataset)
-    return {name: f"{folder}/figures/{name}" for name in interpret.FIGURES if name not in absent}
+    names = [name for name in interpret.FIGURES if name not in absent]
+    if trained.leaves_out(project, dataset):
+        names.append("adaptation")
+    return {name: f"{folder}/figures/{name}" for name in names}
+
+
+def _left_out(project: Project, dataset: str) -> dict[str, str]:
+    reasons = interpret.left_out(project, dataset)
+    if project.config.leave_out and not trained.leaves_out(project, dataset):
+        reasons["adaptation"] = "there is only one subject, so none can be left out"
+    return reasons
 
 
 def drawing(project: Project, dataset: str, figure: str) -> Recipe:
@@ -62,6 +72,7 @@ def _study(project: Project, dataset: str) -> dict[str, Any]:
     viewings, mode = study.tables.viewings, study.settings.cleaning.mode
     arrays = {is_parcel_array(scan) for scan in {viewing.scan for viewing in viewings}}
     automatic = {"scale" if array else "past-only" for array in arrays}
+    backbones = features.pretrained(study)
     return {
         "name": study.name,
         "simulated": study.tables.simulated,
@@ -74,12 +85,13 @@ def _study(project: Project, dataset: str) -> dict[str, Any]:
         "splits": study.splits,
         "modalities": study.tables.modalities,
         "blind": fits.STIMULUS_BLIND if study.tables.modalities else project.config.models,
-        "backbones": features.pretrained(study),
+        "backbones": backbones,
+        "fast_features": project.config.features.preset == "fast" and "video" in backbones,
         "images": False in arrays,
         "cleaning": sorted(automatic) if mode == "auto" else [mode],
         "atlas_size": interpret.atlas_size(project, dataset),
         "literature": interpret.literature_kind(project, dataset),
         "tables": {name: interpret.table_path(study, name) for name in TABLES},
         "figures": _figures(project, dataset),
-        "left_out": interpret.left_out(project, dataset),
+        "left_out": _left_out(project, dataset),
     }

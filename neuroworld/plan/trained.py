@@ -47,11 +47,14 @@ def bundle(project: Project, dataset: str, model: str, **_: str) -> Recipe:
     return Recipe("bundle", values, fits.plugin(model))
 
 
+def leaves_out(project: Project, dataset: str) -> bool:
+    """Whether the config asks for the experiment, and the study has subjects to spare."""
+    return project.config.leave_out is not None and len(project.studies[dataset].subjects) > 1
+
+
 def experiment(project: Project) -> list[str]:
-    """The figure of each study that has subjects to spare, when the config asks for it."""
-    studies = [study for study in project.studies.values() if len(study.subjects) > 1]
-    wanted = project.config.leave_out is not None
-    return [f"{study.folder}/figures/adaptation.png" for study in studies if wanted]
+    studies = [study for name, study in project.studies.items() if leaves_out(project, name)]
+    return [f"{study.folder}/figures/adaptation.png" for study in studies]
 
 
 def _folds(project: Project, dataset: str) -> list[list[str]]:

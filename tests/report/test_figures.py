@@ -162,6 +162,7 @@ def test_the_page_is_offline_labelled_and_escaped(page):
     assert not re.search(r'(src|href)="(?!data:|#)|url\(|@import', page)
     assert page.index("neuroworld is best") < page.index("Simulated data.") < page.index("Table 1")
     assert "Not past-only:</b> whole-run cleaning" in page
+    assert "Fast features." not in page
     assert "<script>alert" not in page
     assert "&lt;script&gt;alert" in page
     assert "&lt;b&gt;data set" in page
@@ -176,11 +177,12 @@ def test_the_rotatable_cortex_holds_the_figures_values(project, page):
     assert len(study["layers"]) == 5
 
 
-def test_a_page_gives_the_reason_for_what_it_leaves_out(tmp_path):
+def test_a_page_names_what_it_leaves_out_and_what_the_config_adds(tmp_path):
     dataset = {"parcellation": {"atlas": "schaefer500"}}
-    project = planted.simulated_project(tmp_path, dataset, ablate=[])
+    config = {"ablate": [], "leave_out": {}, "features": {"preset": "fast"}}
+    project = planted.simulated_project(tmp_path, dataset, **config)
     planted.write_results(project)
-    for figure in FIGURES:
+    for figure in (*FIGURES, "adaptation"):
         stem = project.studies["demo"].folder / "figures" / figure
         write_tsv(stem.with_suffix(".tsv"), pd.DataFrame({"value": [0]}))
         Image.new("RGB", (4, 4)).save(stem.with_suffix(".png"), dpi=(4, 4))
@@ -188,3 +190,5 @@ def test_a_page_gives_the_reason_for_what_it_leaves_out(tmp_path):
     assert "<code>mosaic</code>: the parcels have no surface" in page
     assert "<code>modalities</code>: neuroworld was not retrained" in page
     assert "<canvas" not in page
+    assert "<code>figures/adaptation</code>" in page
+    assert page.index("Fast features.") < page.index("Table 1") < page.index("1 Hz (the fast")
