@@ -27,7 +27,7 @@ def run(job: Job) -> None:
         name = fields["name"]
         stimulus = Stimulus(**{"transcript": transcripts.get(name), **fields})
         if cached := extractor.cached(stimulus, cache):
-            files[name] = manifest.with_name(f"{slug(name)}.safetensors")
+            files[name] = manifest.with_suffix("") / f"{slug(name)}.safetensors"
             _share(cached, files[name])
     write_manifest(manifest, files, job.provenance)
 

@@ -24,7 +24,7 @@ def run(job: Job) -> None:
             cached = shelf / f"{digest(content)}.tsv"
             if not cached.exists():
                 transcriber(stimulus, cached)
-            files[stimulus.name] = manifest.with_name(f"{slug(stimulus.name)}.tsv")
+            files[stimulus.name] = manifest.with_suffix("") / f"{slug(stimulus.name)}.tsv"
             with atomic(files[stimulus.name]) as scratch:
                 scratch.write_bytes(cached.read_bytes())
     write_manifest(manifest, files, job.provenance)
