@@ -1,11 +1,11 @@
 """LDL and LRD, against the same model and steps in eager PyTorch with a DataLoader.
 
 The peer recomputes its rollouts every epoch, though with the KV cache. Epochs are in the paper's
-ratio of 1 to 4. The closed-form start is left out of both, and so is the peer's validation.
+ratio of 1 to 4. Both validate after every epoch, and the closed-form start is left out of both.
 """
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.harness import Comparison, measure
 from benchmarks.synthetic import Study, simulate
+from neuroworld.artefacts.rows import Side
 from neuroworld.artefacts.samples import Samples
 from neuroworld.hardware import choose_device, choose_dtype
 from neuroworld.models.base import build
@@ -63,12 +64,15 @@ def _plain_sigreg(latents: Tensor, directions: int) -> Tensor:
     return 2 * len(latents) * torch.trapezoid(distance * normal, knots).mean()
 
 
-def _plain_training(model: Model, samples: Samples, train: Corpus, val: Corpus) -> float:
+def _plain_training(
+    model: Model, sides: Mapping[Side, Samples], train: Corpus, val: Corpus
+) -> float:
     """Returns the mean LRD loss of the last epoch."""
-    world, decoder, lag_tr = model.world, model.decoder, samples.shape.lag_tr
-    loader = DataLoader(_Windows(samples, world.history_tr), BATCH, shuffle=True)
+    world, decoder, lag_tr = model.world, model.decoder, train.shape.lag_tr
+    loader = DataLoader(_Windows(sides["train"], world.history_tr), BATCH, shuffle=True)
+    held_out = DataLoader(_Windows(sides["val"], world.history_tr), 256)
 
-    def batches() -> Iterator[tuple[Tensor, Query, Tensor]]:
+    def batches(loader: DataLoader) -> Iterator[tuple[Tensor, Query, Tensor]]:
         for batch in loader:
             bold, bins, shown, subjects = (part.to(model.device) for part in batch)
             yield bold, Query(bold[:, :1], bins.float(), shown, 0, world.history_tr), subjects
@@ -88,28 +92,35 @@ def _plain_training(model: Model, samples: Samples, train: Corpus, val: Corpus) 
             forecast[subjects == subject] = decoder(states[subjects == subject], subject)
         return (forecast - bold[:, 1:]).square()[query.lagged(lag_tr)[1]].mean()
 
-    def run(module: nn.Module, loss: Callable[..., Tensor], schedule: Schedule) -> float:
-        optimiser = torch.optim.AdamW(module.train().parameters(), schedule.learning_rate)
+    def run(
+        module: nn.Module, loss: Callable[..., Tensor], judge: Callable, schedule: Schedule
+    ) -> float:
+        optimiser = torch.optim.AdamW(module.parameters(), schedule.learning_rate)
         steps = schedule.epochs * len(loader)
         rates = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: rate_factor(step, steps, schedule.warmup_steps)
         )
         for _ in range(schedule.epochs):
             total = 0.0
-            for batch in batches():
+            module.train()
+            for batch in batches(loader):
                 optimiser.zero_grad()
                 (value := loss(*batch)).backward()
                 nn.utils.clip_grad_norm_(module.parameters(), 1.0)
                 optimiser.step()
                 rates.step()
                 total += value.item()
-        module.eval()
+            module.eval()
+            with torch.no_grad():
+                judge()
         return total / len(loader)
 
-    run(world, ldl, world.settings.schedule)
+    run(world, ldl, lambda: rollout_probe(world, train, val), world.settings.schedule)
     with torch.no_grad():
         decoder.head.shared.weight.copy_(rollout_probe(world, train, val)[0].T)
-    return run(decoder, lrd, decoder.settings.schedule)
+    return run(
+        decoder, lrd, lambda: [lrd(*b) for b in batches(held_out)], decoder.settings.schedule
+    )
 
 
 def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
@@ -131,8 +142,9 @@ def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
         learn_readout(model.world, model.decoder, train, val, session)
         return session.log[-1]["train_loss"]
 
+    torch.optim.AdamW(model.parameters())  # the first optimiser spends seconds on imports
     ours = measure(our_training)
-    peer = measure(lambda: _plain_training(twin, sides["train"], train, val))
+    peer = measure(lambda: _plain_training(twin, sides, train, val))
     gap = abs(ours.result / peer.result - 1)
     stage = f"LDL + LRD, {study.parcels} parcels, {len(train.bold):,} volumes"
     return [
