@@ -1,15 +1,19 @@
 """The `table` layout: runs.tsv and stimuli.tsv in the study's folder."""
 
+import os
 import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from neuroworld.artefacts.rows import SIDES, Scan, Stimulus, Viewing
 from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.sheet import Cells, Columns, read_sheet
-from neuroworld.datasets.tables import Tables
+from neuroworld.datasets.tables import Tables, listing
 from neuroworld.datasets.timing import read_sidecar, run_timing
 from neuroworld.errors import InputError
+from neuroworld.fmri.spaces import ARRAY_SUFFIXES
 
 TIMES = ("onset_s", "stimulus_start_s", "duration_s")
 EXTRAS = ("mask", "confounds", "censor")
@@ -90,18 +94,25 @@ def _table_file(root: Path, name: str) -> Path:
 
 
 def _path(root: Path, cell: str) -> Path:
-    return root / Path(cell.strip().replace("\\", "/")).expanduser()
+    # Path's own method raises on a file name that merely starts with a tilde.
+    return root / os.path.expanduser(cell.strip().replace("\\", "/"))  # noqa: PTH111
 
 
 def _scan(row: Cells, root: Path, space: str | None) -> Scan:
-    cell, key = row["bold"], None
-    if inside := re.fullmatch(r"(.+?\.(?:h5|hdf5)):+(.+)", cell):
-        cell, key = inside.groups()
-    files = tuple(_path(root, part) for part in cell.split("|"))
-    if len(files) > 2:
-        raise InputError("bold names more than two files. Give one, or `left|right`.")
-    extras: Cells = {key: _path(root, row[key]) for key in EXTRAS if key in row}
-    return Scan(bold=surface_pair(files), key=key, space=row.get("space", space), **extras)
+    extras = {key: _path(root, row[key]) for key in EXTRAS if key in row}
+    return named_scan(row["bold"].split("|"), root, space=row.get("space", space), **extras)
+
+
+def named_scan(names: Sequence[str], root: Path, **details: Any) -> Scan:
+    """From one file, `file.h5:key`, or one or both files of a surface pair."""
+    inside = re.fullmatch(r"(.+?\.(?:h5|hdf5)):+(.+)", names[0])
+    first, key = inside.groups() if inside else (names[0], None)
+    files = tuple(_path(root, name) for name in (first, *names[1:]))
+    array = any(file.suffix.lower() in ARRAY_SUFFIXES for file in files)
+    if len(files) > (1 if array else 2):
+        remedy = "Join their columns in one array" if array else "Give one, or a left and a right"
+        raise InputError(f"{listing(files)} cannot make one run. {remedy}.")
+    return Scan(bold=files if array else surface_pair(files), key=key, **details)
 
 
 def surface_pair(files: tuple[Path, ...]) -> tuple[Path, ...]:

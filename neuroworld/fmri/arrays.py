@@ -85,7 +85,8 @@ def _read_hdf5(path: Path, key: str | None, shape_only: bool) -> np.ndarray:
         name = key or (next(iter(file)) if len(file) == 1 else None)
         if name is None or not isinstance(data := file.get(name), h5py.Dataset):
             fault = f"has no data set '{name}'" if name else f"holds {len(file)} data sets"
-            raise InputError(f"{path} {fault}. Give a `key` such as: {', '.join(list(file)[:5])}.")
+            keys = ", ".join(list(file)[:5])
+            raise InputError(f"{path} {fault}. Write {path.name}:KEY, with a key such as: {keys}.")
         return np.broadcast_to(np.zeros((), data.dtype), data.shape) if shape_only else data[()]
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from neuroworld.artefacts.rows import Scan, Viewing
+from neuroworld.artefacts.rows import Viewing
 from neuroworld.artefacts.series import Series
+from neuroworld.datasets.table import named_scan
 from neuroworld.datasets.timing import SAME_TR_S, read_sidecar, run_timing
 from neuroworld.errors import InputError
 from neuroworld.fmri.arrays import open_array
@@ -31,7 +32,7 @@ MOST_SD = 10.0  # a typical standardised value beyond this means that the units 
 class Prefix:
     """The start of a scan, raw, in any format that a study may have. Names are as in runs.tsv."""
 
-    bold: File | Sequence[File]  # one file, or the left and right files of a surface pair
+    bold: File | Sequence[File]  # one file, `file.h5:key`, or the left and right of a surface pair
     volumes: int | None = None  # use only this many, from the start of the file
     tr_s: float | None = None  # needed when there is no JSON sidecar
     onset_s: float = 0.0
@@ -43,7 +44,7 @@ class Prefix:
     def viewing(self, subject: str, stimulus: str) -> Viewing:
         bold = [self.bold] if isinstance(self.bold, str | os.PathLike) else self.bold
         extras = {name: getattr(self, name) for name in ("confounds", "censor", "mask", "space")}
-        scan = Scan(bold=tuple(map(Path, bold)), **extras)
+        scan = named_scan([os.fspath(file) for file in bold], Path(), **extras)
         sidecar = read_sidecar(scan.bold[0])
         if self.tr_s is None and "RepetitionTime" not in sidecar:
             raise InputError(f"{scan.bold[0]} has no sidecar that gives its TR. Give --tr.")
