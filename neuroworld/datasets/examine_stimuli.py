@@ -10,6 +10,7 @@ from neuroworld.datasets.consistency import grouped
 from neuroworld.datasets.findings import Findings
 from neuroworld.datasets.sources import source_kind, stimulus_sources
 from neuroworld.datasets.tables import Tables, listing
+from neuroworld.datasets.timing import require_one_length
 from neuroworld.errors import InputError
 from neuroworld.samples.streams import Stream
 from neuroworld.stimuli.events import Events, event_columns, event_features, read_events
@@ -42,22 +43,26 @@ class _Examiner:
 
     def length_s(self, stimulus: Stimulus) -> float | None:
         sources = stimulus_sources(stimulus, self.tables.transcribe)
-        origin, lengths_s, last_word_s = self.tables.origin(stimulus), [], 0.0
+        origin, last_word_s, faults = self.tables.origin(stimulus), 0.0, len(self.findings.faults)
+        lengths_s: dict[Path, float] = {}
         for modality in (name for name in self.tables.modalities if name in sources):
             files, kind = sources[modality], source_kind(stimulus, modality)
             with self.findings.collecting(origin):
                 if kind == "ready-made features":
                     features = Stream(files[0], stimulus.features_hz).load()
                     self.widths[modality][stimulus.name] = features.values.shape[-1]
-                    lengths_s.append(len(features.values) / features.hz)
+                    lengths_s[files[0]] = len(features.values) / features.hz
                 elif kind == "events":
                     self.events[modality][stimulus.name] = read_events(files[0])
                 elif modality == "text" and stimulus.transcript:
                     words = read_words(stimulus.transcript)
                     last_word_s = max((word.end_s for word in words), default=0.0)
                 else:
-                    lengths_s.append(sum(self._clip_s(stimulus, modality, f) for f in files))
-        length_s = max(lengths_s, default=None)
+                    lengths_s[files[0]] = sum(self._clip_s(stimulus, modality, f) for f in files)
+        if len(self.findings.faults) == faults:  # a file that could not be read has no length
+            with self.findings.collecting(origin):
+                require_one_length(lengths_s)
+        length_s = max(lengths_s.values(), default=None)
         if stimulus.transcript:
             with self.findings.collecting(origin):
                 table_row_count(stimulus.transcript, last_word_s, length_s)

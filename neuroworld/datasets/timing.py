@@ -10,6 +10,7 @@ from neuroworld.errors import InputError
 
 LONGEST_TR_S = 30.0
 SAME_TR_S = 1e-4  # over an hour of film, a larger difference adds up to part of a volume
+UNEVEN_S, UNEVEN_SHARE = 5.0, 0.05  # how much shorter than the others one modality may be
 
 
 def read_sidecar(bold: Path) -> dict[str, Any]:
@@ -51,3 +52,15 @@ def run_timing(
             f"the sidecar's StartTime is {start_time_s!r}. It must be seconds within one TR."
         )
     return {"tr_s": round(tr_s, 6), "start_time_s": start_time_s}
+
+
+def require_one_length(lengths_s: Mapping[Path, float]) -> None:
+    """Of one stimulus's files. A short one would stand still at its last row to the end."""
+    for path, length_s in lengths_s.items():
+        longest = max(lengths_s, key=lengths_s.__getitem__)
+        if lengths_s[longest] - length_s > max(UNEVEN_S, UNEVEN_SHARE * lengths_s[longest]):
+            raise InputError(
+                f"{path} lasts {length_s:.1f} s, but {longest} lasts {lengths_s[longest]:.1f} s. "
+                "Check that they belong together, and that ready-made features are at the rate of "
+                "`features_hz`."
+            )

@@ -7,6 +7,8 @@ from pathlib import Path
 from neuroworld.artefacts.description import Description
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.artefacts.store import digest
+from neuroworld.datasets.sources import source_kind, stimulus_sources
+from neuroworld.datasets.timing import require_one_length
 from neuroworld.errors import InputError, raise_faults
 from neuroworld.plan.features import feature_cache
 from neuroworld.samples.assemble import stimulus_length_s
@@ -39,6 +41,8 @@ def watch(
     faults = (_lacking(stimulus, name, recipes[name]) for name in wanted)
     raise_faults([fault for fault in faults if fault])
     streams = {name: _stream(model, stimulus, name, whisper) for name in wanted}
+    lengths_s = {stream.path: stream.length_s() for stream in streams.values() if stream}
+    require_one_length({path: length_s for path, length_s in lengths_s.items() if length_s})
     present = {name: {stimulus.name: stream} for name, stream in streams.items() if stream}
     tables = [
         own[stimulus.name].load() for own in present.values() if own[stimulus.name].open_ended
@@ -59,6 +63,11 @@ def _lacking(stimulus: Stimulus, name: str, recipe: dict) -> str | None:
         found, remedy = name in stimulus.features, f"Give --features {name}=FILE.npy"
     elif "events" in recipe:
         found, remedy = name in stimulus.events, f"Give --events {name}=FILE.tsv"
+    elif source_kind(stimulus, name) != "media":
+        return (
+            f"The model makes its own {name} features from the movie, so it cannot use the "
+            f"{source_kind(stimulus, name)} of '{stimulus.name}'. Leave that file out."
+        )
     elif name == "video":
         found, remedy = bool(stimulus.video), "Give a movie with pictures"
     else:
@@ -99,7 +108,8 @@ def _stream(model: Contents, stimulus: Stimulus, name: str, whisper: str | None)
     )
     if features is None:  # nothing is said in it, which is masked, as in training
         return None
-    return Stream(Path(stimulus.name), open_ended=name == "text", held=features)
+    source = stimulus_sources(stimulus, transcribe=False)[name][0]
+    return Stream(source, open_ended=name == "text", held=features)
 
 
 def _events(stimulus: Stimulus, name: str, columns: list) -> Stream:

@@ -112,6 +112,8 @@ def test_every_fault_is_listed_at_once_by_file_and_line(study, tmp_path):
             {"run": {4: "run0"}, "bold": {4: "bold/01_0.npy"}, "onset_s": {2: "0", 4: "20"}},
             "while 'film0' is playing",
         ),
+        ("runs", {"bold": {2: "bold/01_0.npy|bold/01_1.npy"}}, "Join their columns"),
+        ("runs", {"bold": {2: "~$01_0.npy"}}, "there is no file"),
         ("runs", {"duration_s": {2: "-1"}}, "must be above 0"),
         ("runs", {"subject": {2: "Ann", 4: "ann"}}, "differ only in case"),
         ("runs", {"stimulus": {4: "film0"}, "duration_s": "20"}, "sees part of 'film0' 2 times"),
@@ -167,6 +169,15 @@ def test_a_run_may_differ_a_little_from_its_movie(study, tmp_path, volumes, fits
     assert flashes[0] == spikes[0] == 10
 
 
+def test_features_at_another_rate_than_their_neighbours_are_refused(study, tmp_path):
+    features = np.load(study["root"] / "features/film0.npy")
+    edit(study, "stimuli", features_audio={2: "audio.npy"})
+    np.save(study["root"] / "audio.npy", features[::2])
+    assert "audio.npy lasts 30.0 s, but" in faults_of(tmp_path, study)
+    np.save(study["root"] / "audio.npy", features[:-2])
+    assert "modalities: video, audio" in summary_of(tmp_path, study)
+
+
 def test_one_film_over_several_runs_is_split_into_blocks(tmp_path):
     study = mocks.arrays(tmp_path / "data", stimuli=3, volumes=200)
     parts = [np.load(study["root"] / f"features/film{index}.npy") for index in range(3)]
@@ -208,6 +219,7 @@ def test_modalities_follow_the_columns_the_sound_and_transcription(study, tmp_pa
         ("x_hemi-R_bold.func.gii", ["x_hemi-L_bold.func.gii", "x_hemi-R_bold.func.gii"], None),
         ("rh.x.nii.gz | lh.x.nii.gz", ["lh.x.nii.gz", "rh.x.nii.gz"], None),
         ("left.gii|right.gii", ["left.gii", "right.gii"], None),
+        ("x_hemi-R_parcels.tsv", ["x_hemi-R_parcels.tsv"], None),
         ("all.h5:ses-1/run 2", ["all.h5"], "ses-1/run 2"),
     ],
 )

@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import h5py
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -99,6 +100,22 @@ def test_a_users_atlas_travels_in_the_folder(tmp_path):
     )
 
 
+def test_a_prefix_may_be_one_data_set_of_an_hdf5_file(planted, watch, tmp_path):
+    model, own = planted.model("arx"), planted.root / "a_test.npy"
+    with h5py.File(tmp_path / "runs.h5", "w") as file:
+        file["first"], file["second"] = np.load(own)[::-1], np.load(own)
+    stored, plain = (
+        model.forecast(watch(model), "a", Prefix(bold, 10, 2.0), 5).values
+        for bold in (f"{tmp_path}/runs.h5:second", own)
+    )
+    pd.testing.assert_frame_equal(stored, plain)
+
+
+def test_features_are_refused_for_a_modality_that_the_model_extracts(filmed):
+    with pytest.raises(InputError, match="makes its own video features"):
+        filmed.model("arx").watch(features={"video": "mine.npy"}, without=["audio", "text"])
+
+
 def test_intervals_match_those_of_an_autoregressive_process(planted, watch):
     model = planted.model("arx")
     prefix = Prefix(planted.root / "a_test.npy", 10, 2.0)
@@ -181,6 +198,7 @@ def test_faults_in_a_request_are_named(planted, watch, tmp_path):
         "narrow.npy has 4 parcels": seeded(tmp_path / "narrow.npy", tr_s=2),
         "ids.csv has 4 parcels": seeded(tmp_path / "ids.csv", tr_s=2),
         "units": seeded(tmp_path / "huge.npy", tr_s=2),
+        "Join their columns": seeded([own, own], volumes=5, tr_s=2),
         "is an image": seeded(tmp_path / "run.nii", tr_s=2),
         "399 volumes left": lambda: model.forecast(movie, horizon=400),
         "level": lambda: model.forecast(movie, level=90),
