@@ -13,7 +13,7 @@ from neuroworld.errors import InputError, raise_faults
 def choose_terms(path: Path, vocabulary: Sequence[str]) -> list[int]:
     """The vocabulary's columns for the terms that a file lists; every unknown term is named."""
     known = {_plain(term): column for column, term in enumerate(vocabulary)}
-    listed = _read_terms(path)["term"].map(_plain)
+    listed = read_terms(path)["term"].map(_plain)
     faults = []
     for line, term in listed[~listed.isin(known)].items():
         nearest = get_close_matches(term, known, n=1)
@@ -25,7 +25,7 @@ def choose_terms(path: Path, vocabulary: Sequence[str]) -> list[int]:
 
 def read_term_table(path: Path, parcel_ids: Sequence[int]) -> pd.DataFrame:
     """Terms by parcels, in the order of `parcel_ids` whatever the order of the columns."""
-    table = _read_terms(path)
+    table = read_terms(path)
     wanted = [str(parcel) for parcel in parcel_ids]
     given = table.columns.drop("term")
     if len(odd := given.symmetric_difference(wanted)):
@@ -46,7 +46,7 @@ def read_term_table(path: Path, parcel_ids: Sequence[int]) -> pd.DataFrame:
     return maps
 
 
-def _read_terms(path: Path) -> pd.DataFrame:
+def read_terms(path: Path) -> pd.DataFrame:
     table = read_user_table(path, required=["term"])
     if table.empty:
         raise InputError(f"{path} lists no term. Add one a row, below the header.")

@@ -10,9 +10,11 @@ from neuroworld.datasets.layouts import sound_tables
 from neuroworld.datasets.sources import needed_files
 from neuroworld.errors import InputError, raise_faults
 from neuroworld.fmri.stamps import stamps
+from neuroworld.interpretation.terms import read_term_table, read_terms
 from neuroworld.plan.config import Config
 from neuroworld.plan.features import checkpoints
 from neuroworld.plan.fingerprint import fingerprint
+from neuroworld.plan.interpret import atlas_size, literature_kind
 from neuroworld.plan.project import Project, Study, folder_name, open_project
 from neuroworld.plan.summary import summarise
 from neuroworld.stimuli.settings import BACKBONES
@@ -24,14 +26,15 @@ def check_project(project: Project, models: Collection[str] = MODELS) -> str:
     """Open every input afresh. Of the pretrained `models`, those in use must be within reach."""
     faults: list[str] = []
     summaries = [_check_study(study, project.config, faults) for study in project.studies.values()]
-    raise_faults(faults + _model_faults(project, models))
+    raise_faults(faults + _term_faults(project) + _model_faults(project, models))
     return "\n\n".join(summaries)
 
 
 def check_changes(project: Project, models: Collection[str]) -> str:
     """The same, but it opens nothing and says nothing if all is as when it last passed."""
     config, summaries = project.config, []
-    settings = config.model_dump(include={"datasets", "features", "horizons", "prefix_tr"})
+    settings = config.model_dump(include={"datasets", "features", "horizons", "decoding"})
+    settings["stamps"] = stamps([config.decoding.table, config.decoding.terms])
     state = [settings, fingerprint(["plan.check"]), *map(_state, project.studies.values())]
     cached(config.results, "check", state, lambda: summaries.append(check_project(project, models)))
     if not summaries:
@@ -64,6 +67,19 @@ def _check_study(study: Study, config: Config, faults: list[str], known: Iterabl
     summary = "" if findings.faults else summarise(study, placements, config, findings)
     faults += [f"{study.name}: {fault}" for fault in findings.faults]
     return summary
+
+
+def _term_faults(project: Project) -> list[str]:
+    """Whether a term is in Neurosynth's vocabulary shows only once that has been fetched."""
+    decoding, findings = project.config.decoding, Findings()
+    for dataset in project.studies:
+        kind = literature_kind(project, dataset)
+        with findings.collecting("decoding"):
+            if kind == "supplied" and decoding.table:
+                read_term_table(decoding.table, range(1, (atlas_size(project, dataset) or 0) + 1))
+            elif kind == "neurosynth" and decoding.terms:
+                read_terms(decoding.terms)
+    return findings.faults
 
 
 def _model_faults(project: Project, models: Collection[str]) -> list[str]:

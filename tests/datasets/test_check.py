@@ -46,6 +46,12 @@ def test_a_study_with_no_modality_must_say_so(study, tmp_path):
     assert "modalities: none" in summary_of(tmp_path, study | {"modalities": []})
 
 
+def test_a_table_of_terms_for_another_atlas_is_refused(tmp_path):
+    table = mocks.tsv(tmp_path / "terms.tsv", {"term": ["pain"], "1": [0.5]})
+    fault = faults_of(tmp_path, {"layout": "simulated"}, decoding={"table": table})
+    assert "terms.tsv needs" in fault and "from 1 to 1000" in fault
+
+
 def test_the_check_is_skipped_only_while_nothing_changes(study, tmp_path):
     assert "subjects: 2" in check_changes(project_of(tmp_path, study), ())
     assert check_changes(project_of(tmp_path, study), ()) == ""
