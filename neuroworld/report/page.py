@@ -79,7 +79,8 @@ def _by_column(table: pd.DataFrame) -> pd.DataFrame:
 def _narrowed(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table without the context that all its rows share, and that context."""
     shared = [c for c in CONTEXT if c in table and table[c].nunique(dropna=False) == 1]
-    return table.drop(columns=shared), dict(table[shared].iloc[0].dropna())
+    varying = table.drop(columns=shared).rename(columns=lambda name: name.replace("_", " "))
+    return varying, dict(table[shared].iloc[0].dropna())
 
 
 def _picture(path: Path) -> dict[str, Any]:
