@@ -15,6 +15,7 @@ from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.sources import drop_absent
 from neuroworld.datasets.tables import Tables
 from neuroworld.errors import InputError, raise_faults
+from neuroworld.samples.align import intended_hz
 
 
 def read_tables(settings: Dataset, folder: Path, transcribe: bool = False) -> Tables:
@@ -41,7 +42,7 @@ def sound_tables(settings: Dataset, folder: Path, transcribe: bool) -> tuple[Tab
         if settings.tr not in (None, tr_s := tables.viewings[0].tr_s):
             note = f"The runs' own TR of {tr_s:g} s is used, not the config's `tr`."
             tables = replace(tables, notes=(*tables.notes, note))
-        tables = choose_modalities(tables, settings.modalities, folder, faults)
+        tables = choose_modalities(_exact_rates(tables, tr_s), settings.modalities, folder, faults)
     faults += [*name_faults(tables), *side_faults(tables)]
     if not tables.generated:
         tables = _viewed(drop_absent(tables, settings.partial, faults))
@@ -52,6 +53,15 @@ def sound_tables(settings: Dataset, folder: Path, transcribe: bool) -> tuple[Tab
         )
     # A split's stimuli may be missing only because faulty rows were left out.
     return tables, faults or list(split_faults(tables, settings))
+
+
+def _exact_rates(tables: Tables, tr_s: float) -> Tables:
+    stimuli = {
+        name: row.model_copy(update={"features_hz": intended_hz(row.features_hz, tr_s)})
+        for name, row in tables.stimuli.items()
+        if row.features_hz
+    }
+    return replace(tables, stimuli=tables.stimuli | stimuli)
 
 
 def _viewed(tables: Tables) -> Tables:

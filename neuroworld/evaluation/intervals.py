@@ -25,7 +25,8 @@ def mean_over_seeds(draws: pd.DataFrame) -> Draws:
 
 
 def _estimate(values: np.ndarray) -> tuple[float, float, float]:
-    low, high = np.nanpercentile(values[1:], [2.5, 97.5])
+    drawn = values[1:][~np.isnan(values[1:])]
+    low, high = np.percentile(drawn, [2.5, 97.5]) if len(drawn) else (np.nan, np.nan)
     return values[0], low, high
 
 

@@ -63,5 +63,7 @@ def resample(samples: Samples) -> Resampling:
     blocks, unit = draw(
         np.repeat(stimulus, [s.volumes for s in segments]) * (block.max() + 1) + block
     )
+    if subjects.shape[1] == blocks.shape[1] == 1:
+        subjects[1:] = 0  # one unit cannot be resampled, so there is no interval
     description = f"{people} × {blocks.shape[1]} blocks of {BLOCK_S:g} s"
     return Resampling(unit, blocks, subjects[:, subject], description)

@@ -11,8 +11,7 @@ import pandas as pd
 from neuroworld.artefacts.rows import Side
 from neuroworld.artefacts.samples import Samples, Segment
 from neuroworld.errors import raise_faults
-
-MIN_DISTINCT_BINS = 10  # a still or silent stimulus equals another without being its copy
+from neuroworld.samples.streams import film_signature
 
 
 def audit_split(sides: Mapping[Side, Samples]) -> pd.DataFrame:
@@ -58,10 +57,7 @@ def _bold_signature(samples: Samples, segment: Segment) -> str | None:
 
 
 def _stimulus_signature(samples: Samples, segment: Segment) -> str | None:
-    bins = samples.stimulus[segment.bin_row :][: segment.volumes]
-    if len({row.tobytes() for row in bins[:200]}) < MIN_DISTINCT_BINS:
-        return None
-    return hashlib.sha256(bins.tobytes()).hexdigest()
+    return film_signature(samples.stimulus[segment.bin_row :][: segment.volumes])
 
 
 def _overlapping(sides: Mapping[Side, Samples]) -> list[str]:

@@ -23,23 +23,28 @@ VOLUMES_PER_AXIS = 4
 
 @dataclass(frozen=True)
 class _Series:
-    """One subject's volumes on one side, as seeds and as running sums of targets."""
+    """One subject's volumes on one side, as seeds and as targets."""
 
     seeds: Tensor  # (n, axes)
     gram: Tensor
     values: Tensor  # (n, parcels)
+    valid: Tensor  # (n, 1)
     last: Tensor  # (n,) where each volume's run ends
 
     def moments(self, first: int, final: int) -> Moments:
         """The regression from each seed to the mean of steps `first` to `final`."""
         rows = torch.arange(len(self.last), device=self.last.device)
-        if first == final:
-            seeds = self.seeds * (rows + first <= self.last)[:, None]
-            return Moments(self.gram, seeds[:-first].T @ self.values[first:], len(rows))
-        sums = self.values.cumsum(0)
-        upper, lower = (torch.minimum(rows + step, self.last) for step in (final, first - 1))
-        mean = (sums[upper] - sums[lower]) / (final - first + 1)
-        return Moments(self.gram, self.seeds.T @ mean, len(rows))
+
+        def ahead(values: Tensor) -> Tensor:
+            if first == final:
+                return values.roll(-first, 0) * (rows + first <= self.last)[:, None]
+            sums = values.cumsum(0)
+            upper, lower = (torch.minimum(rows + step, self.last) for step in (final, first - 1))
+            return sums[upper] - sums[lower]
+
+        # The Gram matrix counts every seed, also those whose targets are censored or past the end.
+        targets_per_seed = (ahead(self.valid) * self.valid).sum().clamp(min=1) / self.valid.sum()
+        return Moments(self.gram, self.seeds.T @ ahead(self.values) / targets_per_seed, len(rows))
 
 
 class Model(Forecaster):
@@ -97,7 +102,8 @@ class Model(Forecaster):
             rows = corpus.rows[corpus.subject == subject]
             own = slice(int(rows[0]), int(rows[-1]) + 1)  # a subject's segments are adjacent
             seeds, last = values[own] @ self.axes, corpus.end_row[own] - own.start - 1
-            series[subject] = _Series(seeds, seeds.T @ seeds, values[own], last)
+            valid = corpus.valid[own, None].float()
+            series[subject] = _Series(seeds, seeds.T @ seeds, values[own], valid, last)
         return series
 
 

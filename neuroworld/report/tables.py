@@ -5,6 +5,7 @@ import re
 import pandas as pd
 
 METRICS = {"r": "r", "pearson": "Pearson", "cls_top10": "Cls@Top10"}
+SCORES = (*METRICS.values(), "Pearson low", "Pearson high")
 QUOTED = "quoted from the paper"
 
 # Table 2 of the paper (r, Pearson, Cls@Top10 at 20 steps), by layout and split.
@@ -50,7 +51,9 @@ def by_horizon(scores: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
     table = table.join(
         bounds.rename(columns={"low": "Pearson low", "high": "Pearson high"}), on=key
     )
-    return table.join(pools, on=key).join(rows[["runs", "runs_left_out", "inputs", "data"]])
+    return table.join(pools, on=key).join(
+        rows[["runs", "runs_left_out", "prefix_tr", "inputs", "data"]]
+    )
 
 
 def by_model(horizons: pd.DataFrame, layout: str) -> pd.DataFrame:
@@ -58,7 +61,8 @@ def by_model(horizons: pd.DataFrame, layout: str) -> pd.DataFrame:
     horizon = horizons["horizon"].iloc[0]
     ours = horizons[horizons["horizon"] == horizon]
     quoted = [
-        {"split": split, "model": f"{model} ({QUOTED})", "horizon": horizon, "data": QUOTED}
+        {"split": split, "model": f"{model} ({QUOTED})", "horizon": horizon}
+        | {"prefix_tr": 1, "data": QUOTED}
         | dict(zip(METRICS.values(), figures, strict=True))
         for split in ours["split"].unique()
         for model, figures in PUBLISHED.get((layout, split), {}).items()
@@ -68,15 +72,15 @@ def by_model(horizons: pd.DataFrame, layout: str) -> pd.DataFrame:
 
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:
-    def text(value: object) -> str:
+    def text(value: object, column: str) -> str:
         if pd.isna(value):
             return "n/a"
         if isinstance(value, float):
-            return f"{value:.4f}" if abs(value) < 1 else f"{value:.4g}"
+            return f"{value:.4f}" if column in SCORES else f"{round(value, 3):g}"
         return " ".join(str(value).split())
 
-    header = [str(column).replace("_", " ") for column in table]
-    return [header, *([text(value) for value in row] for row in table.itertuples(index=False))]
+    rows = (list(map(text, row, table.columns)) for row in table.itertuples(index=False))
+    return [[column.replace("_", " ") for column in table], *rows]
 
 
 def markdown(table: pd.DataFrame) -> str:

@@ -44,6 +44,17 @@ def volumes_in(seconds: float, tr_s: float) -> int:
     return round(seconds / tr_s)
 
 
+def intended_hz(hz: float, tr_s: float) -> float:
+    """A rate that is one or two rows per volume to its last written digit is exactly that.
+
+    Rounded down, as in 0.671 for 1 / 1.49, it would push every row into the next bin. Round
+    rates, such as 1.25, are taken as they are.
+    """
+    decimals = len(repr(hz).partition(".")[2])
+    exact = (rows / tr_s for rows in (1, 2) if abs(rows / tr_s - hz) < 10**-decimals)
+    return next(exact, hz) if decimals >= 2 and hz % 0.25 else hz
+
+
 def place(viewing: Viewing, volumes: int, stimulus_s: float | None) -> Placement:
     """Match a viewing to its scan of `volumes` volumes; nothing is stretched.
 

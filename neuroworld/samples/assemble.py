@@ -19,7 +19,7 @@ from neuroworld.samples.align import Placement, place
 from neuroworld.samples.scale import components_for
 from neuroworld.samples.settings import Assembly
 from neuroworld.samples.split import Span, film_extents, split_film
-from neuroworld.samples.streams import Stream
+from neuroworld.samples.streams import Stream, film_signature
 from neuroworld.samples.tracks import Track, fit_modality, lay_out
 
 log = logging.getLogger("neuroworld")
@@ -121,16 +121,37 @@ def cut(plan: Assembly, series: SeriesFiles, streams: Streams) -> list[Piece]:
     lengths_s = {name: stimulus_length_s(name, streams) for name in plan.stimuli}
     ordered = sorted(plan.viewings, key=lambda v: (v.subject, v.run, v.onset_s or 0, v.stimulus))
     placed = [(v, place(v, volumes[v.subject, v.run], lengths_s[v.stimulus])) for v in ordered]
-    extents = film_extents((viewing.stimulus, placement) for viewing, placement in placed)
-    spans = defaultdict(list)
-    for span in split_film(plan.split, plan.stimuli, extents, plan.holdout, plan.splitting):
-        spans[span.stimulus].append(span)
+    spans = _spans(plan, placed, streams)
     pieces = [
         Piece(viewing, placement, span, placement.within(span.start_s, span.end_s))
         for viewing, placement in placed
         for span in spans[viewing.stimulus]
     ]
     return [piece for piece in pieces if len(piece.volumes) >= MIN_VOLUMES]
+
+
+def _spans(
+    plan: Assembly, placed: Sequence[tuple[Viewing, Placement]], streams: Streams
+) -> dict[str, list[Span]]:
+    """Each stimulus's spans. Versions of one film, such as a dubbed one, get the same blocks."""
+
+    def split(film_of: Mapping[str, str]) -> dict[str, list[Span]]:
+        films = {film: plan.stimuli[film] for film in film_of.values()}
+        extents = film_extents((film_of[viewing.stimulus], own) for viewing, own in placed)
+        by_film = defaultdict(list)
+        for span in split_film(plan.split, films, extents, plan.holdout, plan.splitting):
+            by_film[span.stimulus].append(span)
+        return {name: by_film[film] for name, film in film_of.items()}
+
+    spans = split(film_of := {name: name for name in plan.stimuli})
+    in_blocks = sorted(name for name, own in spans.items() if any(s.is_block for s in own))
+    seen: dict[tuple[str, str], str] = {}
+    for modality, own in streams.items():
+        for name in (name for name in in_blocks if name in own):
+            if signature := film_signature(own[name].load().values):
+                merged = {film_of[name], film_of[seen.setdefault((modality, signature), name)]}
+                film_of = {n: min(merged) if f in merged else f for n, f in film_of.items()}
+    return split(film_of)
 
 
 def clean_subject(

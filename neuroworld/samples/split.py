@@ -1,6 +1,7 @@
 """Assign film time to `train`, `val` and `test`, the same for every subject."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -29,6 +30,10 @@ class Span:
     side: Side
     start_s: float = -math.inf
     end_s: float = math.inf
+
+    @property
+    def is_block(self) -> bool:
+        return math.isfinite(self.end_s)
 
 
 def film_extents(placements: Iterable[tuple[str, Placement]]) -> Extents:
@@ -96,39 +101,56 @@ def _draw(units: Iterable[str], test_share: float, settings: Splitting) -> dict[
 def _in_blocks(
     wholes: list[Span], extents: Extents, test_share: float, settings: Splitting
 ) -> list[Span]:
-    """Cut stimuli into contiguous blocks, and keep blocks of different sides `GAP_S` apart."""
-    total_s = sum(extents[whole.stimulus][1] - extents[whole.stimulus][0] for whole in wholes)
+    """Lay each group's stimuli end to end, cut that into blocks, and find the blocks in them."""
+    offsets_s, lengths_s = {}, defaultdict[str, float](float)
+    for whole in sorted(wholes, key=lambda span: _natural(span.stimulus)):
+        start_s, end_s = extents[whole.stimulus]
+        offsets_s[whole.stimulus] = start_s - lengths_s[whole.group]
+        lengths_s[whole.group] += end_s - start_s
+    spans = []
+    for block in _blocks(lengths_s, test_share, settings):
+        for whole in (whole for whole in wholes if whole.group == block.group):
+            offset_s, extent_s = offsets_s[whole.stimulus], extents[whole.stimulus]
+            start_s = max(block.start_s + offset_s, extent_s[0])
+            end_s = min(block.end_s + offset_s, extent_s[1])
+            if end_s > start_s:
+                group = f"{block.group} from {block.start_s:.0f} s"
+                spans.append(Span(whole.stimulus, group, block.side, start_s, end_s))
+    return spans
+
+
+def _natural(name: str) -> str:
+    """A key that sorts `part-2` before `part-10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
+
+
+def _blocks(lengths_s: Mapping[str, float], test_share: float, settings: Splitting) -> list[Span]:
+    """Contiguous blocks of each group's time; those of different sides are `GAP_S` apart."""
+    total_s = sum(lengths_s.values())
     wanted = min(MAX_BLOCKS, MIN_GROUPS * max(1, int(total_s / BLOCK_S / MIN_GROUPS)))
     blocks = {}
-    for whole in sorted(wholes, key=lambda span: (span.group, span.stimulus)):
-        start_s, end_s = extents[whole.stimulus]
-        count = math.ceil(wanted * (end_s - start_s) / total_s - 1e-9)
-        edges = [start_s + (end_s - start_s) * i / count for i in range(count + 1)]
-        for index, (lower, upper) in enumerate(pairwise(edges)):
-            blocks[f"{whole.stimulus}/{index}"] = replace(whole, start_s=lower, end_s=upper)
+    for group, length_s in sorted(lengths_s.items()):
+        count = math.ceil(wanted * length_s / total_s - 1e-9)
+        for index, edges_s in enumerate(pairwise(length_s * i / count for i in range(count + 1))):
+            blocks[f"{group}/{index}"] = Span("", group, "train", *edges_s)
     drawn = _draw(blocks, test_share, settings)
 
     spans: list[Span] = []
     for key, block in blocks.items():
         block = replace(block, side=drawn[key])
         last = spans[-1] if spans and spans[-1].group == block.group else None
-        if last and (last.side, last.stimulus) == (block.side, block.stimulus):
+        if last and last.side == block.side:
             block = replace(block, start_s=spans.pop().start_s)
         # The gap comes out of the side nearer to training, so that `test` keeps its share.
         elif last and SIDES.index(last.side) < SIDES.index(block.side):
             spans[-1] = replace(last, end_s=last.end_s - GAP_S)
-        elif last and last.side != block.side:
+        elif last:
             block = replace(block, start_s=block.start_s + GAP_S)
         spans.append(block)
-    if any(span.end_s <= span.start_s and span.side != "train" for span in spans) or (
-        total_s / len(blocks) <= GAP_S
-    ):
+    emptied = any(span.end_s <= span.start_s and span.side != "train" for span in spans)
+    if emptied or total_s / len(blocks) <= GAP_S:
         raise InputError(
             f"{total_s:.0f} s of film in so few groups is too little for blocks with "
             f"{GAP_S:g} s gaps. Add stimuli, or name train, val and test in a `split` column."
         )
-    return [
-        replace(span, group=f"{span.stimulus} from {span.start_s:.0f} s")
-        for span in spans
-        if span.end_s > span.start_s
-    ]
+    return spans

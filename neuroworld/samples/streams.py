@@ -1,5 +1,6 @@
 """Extracted and ready-made features behind one face, loaded only when needed."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from neuroworld.artefacts.features import Features, read_features
 from neuroworld.errors import InputError
+
+MIN_DISTINCT_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,13 @@ class Stream:
             return None
         features = self.load()
         return len(features.values) / features.hz
+
+
+def film_signature(rows: np.ndarray) -> str | None:
+    """A hash of features; None when they hardly vary, since two silences are not one film."""
+    if len({row.tobytes() for row in rows[:: 1 + len(rows) // 200]}) < MIN_DISTINCT_ROWS:
+        return None
+    return hashlib.sha256(rows.tobytes()).hexdigest()
 
 
 def _read_ready_made(path: Path) -> np.ndarray:

@@ -65,6 +65,11 @@ class Corpus:
         self.bin_row = self.rows + per_volume([s.bin_row - s.row for s in segments])
         self.first_bin_row = per_volume([s.bin_row - s.history for s in segments])
 
+    def own_bins(self) -> Tensor:
+        """The stimulus rows of this side's own volumes. The rest may be held-out film."""
+        rows = self.bin_row.unique()
+        return rows[self.shown[rows]]
+
     def starts(self, stride: int, generator: torch.Generator | None = None) -> Tensor:
         """Rows at which windows begin: every `stride`-th valid volume that has a successor.
 

@@ -12,6 +12,7 @@ from neuroworld.training.query import Query
 from neuroworld.training.ridge import Moments, descend, half_decades
 
 AXES_BINS = 20_000
+FILTER_CHUNK = 256
 RELEVANCE_ROUNDS = 2
 
 Design = Callable[[Query], Tensor]  # (B, volumes, columns): what predicts each volume
@@ -21,7 +22,8 @@ def leading_axes(corpus: Corpus, count: int) -> Tensor:
     """(features, count) principal axes of the stimulus; the identity when it is no wider."""
     if corpus.shape.features <= count:
         return torch.eye(corpus.shape.features, device=corpus.device)
-    sample = corpus.stimulus[:: 1 + len(corpus.stimulus) // AXES_BINS].float()
+    rows = corpus.own_bins()
+    sample = corpus.stimulus[rows[:: 1 + len(rows) // AXES_BINS]].float()
     sample = torch.nn.functional.pad(sample, (0, 0, 0, max(0, count - len(sample))))
     with torch.random.fork_rng():
         torch.manual_seed(0)
@@ -38,6 +40,10 @@ def bumps(shape: Shape, peaks_s: tuple[float, ...], span_s: float) -> Tensor:
 def filtered(values: Tensor, basis: Tensor, outputs: int) -> Tensor:
     """Causal filters over (B, T, width); returns the last (B, outputs, filters × width)."""
     lags, filters = basis.shape
+    if outputs > FILTER_CHUNK:  # the band matrix grows with the square of its length
+        half = outputs // 2
+        newer = filtered(values[:, -(half + lags) :], basis, half)
+        return torch.cat([filtered(values[:, :-half], basis, outputs - half), newer], 1)
     steps = torch.arange(values.shape[1], device=values.device)
     lag = steps[-outputs:, None] - steps
     band = basis[lag.clamp(0, lags - 1)] * ((lag >= 0) & (lag < lags))[..., None]

@@ -102,8 +102,8 @@ class ActionEncoder(nn.Module):
         self.axes[:, :inputs] = leading_axes(train, inputs)
         if self.adapted:
             self.axes[:, inputs:] = leading_axes(train, self.adapted)
-            chunks = train.stimulus.split(4096)
-            projected = torch.cat([chunk.float() @ self.axes for chunk in chunks])[train.shown]
+            chunks = train.own_bins().split(4096)
+            projected = torch.cat([train.stimulus[rows].float() @ self.axes for rows in chunks])
             self.spread.copy_(projected[:, inputs:].std(0).clamp(min=1e-3))
             expanded = self._expand(projected[None])[0, :, inputs:]
             self.centre.add_(expanded.mean(0) / self.spread.repeat(3))

@@ -8,7 +8,7 @@ from neuroworld.training.corpus import Batch, Corpus, Windows
 from neuroworld.training.loop import Task, train_module
 from neuroworld.training.session import Session
 from neuroworld.world.model import WorldModel
-from neuroworld.world.probe import PROBE_VOLUMES, encoder_probe, rollout_error, rollout_probe
+from neuroworld.world.probe import PROBE_VOLUMES, rollout_error, rollout_probe
 from neuroworld.world.sigreg import effective_rank, sigreg
 from neuroworld.world.start import start_in_closed_form
 
@@ -75,7 +75,7 @@ def dynamics_task(world: WorldModel, train: Corpus, val: Corpus) -> Task:
                 f"{ranks[-1]:.1f}. Raise `sigreg_weight`, or lower the LDL `learning_rate`."
             )
         if settings.free_running:
-            error = rollout_error(world, encoder_probe(world, train), val)
+            error = rollout_error(world, train, val)()
         else:
             _, error = rollout_probe(world, train, val)
         return {"val_loss": error, "effective_rank": ranks[-1]}

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from neuroworld.artefacts.samples import Shape
 from neuroworld.training.layers import width_for
 from neuroworld.training.query import Query
-from neuroworld.world.action import ActionEncoder
+from neuroworld.world.action import ActionEncoder, Actions
 from neuroworld.world.encoder import FmriEncoder
 from neuroworld.world.predictor import Predictor
 from neuroworld.world.settings import Dynamics
@@ -49,9 +49,10 @@ class WorldModel(nn.Module):
         (modulation, drive), memory = self.actions(query), self.predictor.start(query.subject)
         return drive[:, 1:] + self.predictor(latents - drive[:, :-1], latents, modulation, memory)
 
-    def roll_out(self, query: Query) -> Rollout:
+    def roll_out(self, query: Query, actions: Actions | None = None) -> Rollout:
         """Eq. 10 and 11, with a KV cache: each step costs the same, whatever the horizon."""
-        (modulation, drive), memory = self.actions(query), self.predictor.start(query.subject)
+        modulation, drive = actions or self.actions(query)
+        memory = self.predictor.start(query.subject)
         latents, known = self.encoder(query.prefix), query.prefix.shape[1]
         intrinsic, states = latents - drive[:, :known], [latents[:, -1:]]
         conditions = modulation.split([known] + [1] * (query.horizon - 1), 1)

@@ -4,11 +4,15 @@ No gradient passes through them. A judge in latent space would reward a latent t
 whatever is hard to predict.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from neuroworld.training.corpus import Batch, Corpus, mean_loss
+from neuroworld.training.corpus import Corpus, Windows
 from neuroworld.training.ridge import Moments, descend, half_decades
+from neuroworld.world.action import Actions
 from neuroworld.world.model import WorldModel
 
 PROBE_VOLUMES = 20_000
@@ -33,15 +37,22 @@ def rollout_probe(world: WorldModel, train: Corpus, val: Corpus) -> tuple[Tensor
     return weights, (energy + judging.error(weights)) / max(1, judging.count * weights.shape[1])
 
 
-def rollout_error(world: WorldModel, readout: Tensor, val: Corpus) -> float:
-    """The mean squared error of `val` rollouts under a fixed readout."""
-    window_tr = world.settings.window_tr
+def rollout_error(world: WorldModel, train: Corpus, val: Corpus) -> Callable[[], float]:
+    """The mean squared error of `val` rollouts under the encoder's probe, as a function.
 
-    def error(batch: Batch) -> Tensor:
+    The actions are computed once, so it follows changes to the predictor alone.
+    """
+    window_tr, readout, cases = world.settings.window_tr, encoder_probe(world, train), []
+    for batch in val.validation_batches(window_tr, world.personal):
         windows = val.windows(batch, window_tr + 1, world.history_tr)
-        return windows.error(world.roll_out(windows.query).latents[:, 1:] @ readout)
+        blank = replace(windows.query, stimulus=windows.query.stimulus[..., :0].clone())
+        cases.append((replace(windows, query=blank), world.actions(windows.query)))
 
-    return mean_loss(val.validation_batches(window_tr, world.personal), error)
+    def error(windows: Windows, actions: Actions) -> float:
+        forecast = world.roll_out(windows.query, actions).latents[:, 1:] @ readout
+        return float(windows.error(forecast)) * len(forecast)
+
+    return lambda: sum(error(*case) for case in cases) / sum(len(own.bold) for own, _ in cases)
 
 
 def _rolled_out(world: WorldModel, corpus: Corpus) -> tuple[Moments, float]:

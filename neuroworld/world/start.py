@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from neuroworld.training.corpus import Corpus
 from neuroworld.training.filters import autocorrelation, fit_filter, innovations
 from neuroworld.training.ridge import Moments, descend, half_decades
 from neuroworld.world.model import WorldModel
-from neuroworld.world.probe import encoder_probe, rollout_error
+from neuroworld.world.probe import rollout_error
 
 RESPONSES, DYNAMICS = 0, 1  # positions in `WorldModel.penalties`
 LAG_PENALTY_POWER = 1.5  # older latents matter less, so they are shrunk more
+POWER_STEPS, MAX_RATE = 100, 0.995  # per step, so that a rollout of any length stays bounded
 
 
 @torch.no_grad()
@@ -30,8 +32,7 @@ def start_in_closed_form(world: WorldModel, train: Corpus, val: Corpus) -> None:
     runs = _Runs(world, train)
     if actions.where is not None and len(runs.subjects) > 1:
         _fit_responses(world, runs, _Runs(world, val), rho)
-    readout = encoder_probe(world, train)
-    _fit_dynamics(world, runs, lambda: rollout_error(world, readout, val))
+    _fit_dynamics(world, runs, rollout_error(world, train, val))
 
 
 @torch.no_grad()
@@ -42,7 +43,8 @@ def fit_new_subject(world: WorldModel, subject: int, corpus: Corpus) -> None:
         moments = runs.responses(subject, max(0.0, autocorrelation(corpus)))
         world.actions.where(subject).add_(moments.solve(world.penalties[RESPONSES]))
     if len(world.predictor.personal):
-        _correct(world, subject, runs.covariances(subject), world.penalties[DYNAMICS])
+        _correct(world, subject, runs.transitions(subject), world.penalties[DYNAMICS])
+        _stabilise(world, subject)
 
 
 class _Runs:
@@ -71,14 +73,17 @@ class _Runs:
         """The regression of what the drive leaves on that drive."""
         return Moments.of(innovations(*run, rho) for run in self.of(subject))
 
-    def covariances(self, subject: int) -> Tensor:
-        """(lags + 1, latents, latents) sums of r[t]' r[t + lag], for the intrinsic latents r."""
-        lags, latents = len(self.world.predictor.shared), self.world.latents
-        sums = self.corpus.bold.new_zeros(lags + 1, latents, latents)
-        for _, rest, _ in self.of(subject):
-            for lag in range(min(lags + 1, len(rest))):
-                sums[lag].addmm_(rest[: len(rest) - lag].T, rest[lag:])
-        return sums
+    def transitions(self, subject: int) -> Moments:
+        """The regression of each intrinsic latent on those before it, where all are valid."""
+        lags = len(self.world.predictor.shared)
+
+        def windows(rest: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            past, known = (functional.pad(x, (0, 0, lags, 0)) for x in (rest, valid[:, None]))
+            spans = [slice(lags - lag, -lag) for lag in range(1, lags + 1)]
+            whole = valid * torch.cat([known[span] for span in spans], 1).amin(1)
+            return torch.cat([past[span] for span in spans], 1), rest, whole
+
+        return Moments.of(windows(rest, valid) for _, rest, valid in self.of(subject))
 
 
 def _fit_responses(world: WorldModel, train: _Runs, val: _Runs, rho: float) -> None:
@@ -99,48 +104,70 @@ def _fit_responses(world: WorldModel, train: _Runs, val: _Runs, rho: float) -> N
         world.actions.where(subject).copy_(moments.solve(penalty))
 
 
-def _yule_walker(sums: Tensor, order: int) -> tuple[Moments, Tensor]:
-    """The regression of the next latent on the `order` newest, and each input's relative penalty.
-
-    Built from one set of covariances it is positive definite, which keeps long rollouts bounded.
-    """
-    blocks = [
-        torch.cat([sums[i - j] if i >= j else sums[j - i].T for j in range(order)], 1)
-        for i in range(order)
-    ]
-    ages = torch.arange(1, order + 1, device=sums.device).repeat_interleave(sums.shape[1])
-    return Moments(torch.cat(blocks), sums[1 : order + 1].flatten(0, 1), 1), ages**LAG_PENALTY_POWER
+def _solve(transitions: Moments, order: int, penalty: Tensor | float, prior: Tensor) -> Tensor:
+    """The map from the `order` newest latents to the next, shrunk towards `prior`."""
+    latents = transitions.xy.shape[1]
+    kept = slice(order * latents)
+    moments = Moments(transitions.xx[kept, kept], transitions.xy[kept], transitions.count)
+    ages = torch.arange(1, order + 1, device=prior.device).repeat_interleave(latents)
+    return prior + moments.around(prior).solve(penalty * ages**LAG_PENALTY_POWER)
 
 
-def _correct(world: WorldModel, subject: int, sums: Tensor, penalty: Tensor | float) -> None:
+def _damped(weights: Tensor) -> Tensor:
+    """Slow the fastest-growing mode of a (lags × d, d) map until it decays, if it does not."""
+    inputs, latents = weights.shape
+    state, growth = torch.arange(inputs, device=weights.device).sin(), []
+    for _ in range(2 * POWER_STEPS):
+        state = torch.cat([state @ weights, state[:-latents]])
+        growth.append(state.norm().clamp(min=1e-20))
+        state = state / growth[-1]
+    rate = torch.stack(growth[POWER_STEPS:]).log().mean().exp()
+    ages = torch.arange(1, inputs // latents + 1, device=weights.device).repeat_interleave(latents)
+    return weights * (MAX_RATE / rate).clamp(max=1) ** ages[:, None]
+
+
+def _correct(world: WorldModel, subject: int, own: Moments, penalty: Tensor | float) -> None:
     for order, correction in enumerate(world.predictor.personal, 1):
-        moments, relative = _yule_walker(sums, order)
         shared = world.predictor.shared[order - 1]
-        correction(subject).copy_(moments.around(shared).solve(penalty * relative))
+        correction(subject).copy_(_solve(own, order, penalty, shared) - shared)
+
+
+def _stabilise(world: WorldModel, subject: int) -> None:
+    """Only the map of all the lags is iterated, so only it can make a rollout diverge."""
+    shared, correction = world.predictor.shared[-1], world.predictor.personal[-1](subject)
+    correction.copy_(_damped(shared + correction) - shared)
 
 
 def _fit_dynamics(world: WorldModel, train: _Runs, judge: Callable[[], float]) -> None:
-    subjects = train.subjects
-    sums = {subject: train.covariances(subject) for subject in subjects}
-    pooled = torch.stack(list(sums.values())).sum(0)
+    predictor, personal = world.predictor, len(world.predictor.personal) and len(train.subjects) > 1
+    own, pooled = {}, None
+    for subject in train.subjects:
+        moments = train.transitions(subject)
+        pooled = moments if pooled is None else pooled + moments
+        if personal:
+            own[subject] = moments
+    assert pooled is not None
 
-    def share(penalty: float) -> float:
-        for order, weights in enumerate(world.predictor.shared, 1):
-            moments, relative = _yule_walker(pooled, order)
-            weights.copy_(moments.solve(penalty * relative))
-        return judge()
+    def share(penalty: float) -> None:
+        for order, weights in enumerate(predictor.shared, 1):
+            weights.copy_(_solve(pooled, order, penalty, torch.zeros_like(weights)))
 
-    def personalise(penalty: float) -> float:
-        for subject in subjects:
-            _correct(world, subject, sums[subject], penalty)
-        return judge()
+    def personalise(penalty: float) -> None:
+        for subject, moments in own.items():
+            _correct(world, subject, moments, penalty)
+
+    def fit_best(fit: Callable[[float], None]) -> float:
+        def error(penalty: float) -> float:
+            fit(penalty)
+            return judge()
+
+        fit(best := descend(options, error))
+        return best
 
     # Penalties are in volumes of prior evidence, so a subject with less data is shrunk more.
     options = [world.latents * size for size in half_decades(-3, 4)]
-    share(descend(options, share))
-    if len(world.predictor.personal) and len(subjects) > 1:
-        penalty = descend(options, personalise)
-        personalise(penalty)
-        world.penalties[DYNAMICS] = penalty
-    else:
-        world.penalties[DYNAMICS] = options[len(options) // 2]
+    fit_best(share)
+    predictor.shared[-1].copy_(_damped(predictor.shared[-1]))
+    world.penalties[DYNAMICS] = fit_best(personalise) if own else options[len(options) // 2]
+    for subject in own:
+        _stabilise(world, subject)

@@ -145,3 +145,10 @@ def test_score_against_delay_peaks_at_the_planted_one():
             samples.bold[segment.rows] += bins[:, :1]
     table = score_by_delay(sides["train"], sides["val"]).query("modality == 'audio'")
     assert table.loc[table["pearson"].idxmax(), ["delay_tr", "delay_s"]].tolist() == [3, 4.5]
+
+
+def test_one_subject_in_one_block_gives_no_interval():
+    test = noise(subjects=1, runs=(1, 1, 1), volumes=30)
+    draws = scored(test, test.bold)["draws"]["pearson"].to_numpy()
+    row = intervals.intervals({tuple(intervals.FIGURE): draws}).iloc[0]
+    assert row["value"] == pytest.approx(1) and np.isnan(row["low"]) and np.isnan(row["high"])

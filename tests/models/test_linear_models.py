@@ -12,6 +12,8 @@ from neuroworld.evaluation.resampling import resample
 from neuroworld.evaluation.score import score_forecast
 from neuroworld.models.settings import ModelSettings
 from neuroworld.training.corpus import Corpus
+from neuroworld.training.filters import filtered
+from neuroworld.training.query import Query
 from neuroworld.training.ridge import half_decades
 from tests.models.quick import quick, sides, trained
 
@@ -33,17 +35,45 @@ def test_linear_equals_himalaya_and_picks_each_parcels_best_penalty():
         np.testing.assert_allclose(chosen, np.min(errors, axis=0), rtol=1e-3)
 
 
-def test_ar_recovers_each_subjects_decay():
-    study = simulate(Study("white", parcels=4, volumes=2001))
+def decaying(decays, censored):
+    study = simulate(Study("white", len(decays), parcels=4, volumes=3001))
     for samples in study.values():
         for segment in samples.segments:
-            decay = [0.5, 0.7, 0.9][segment.subject]
-            samples.bold[segment.rows] = lfilter([1], [1, -decay], samples.bold[segment.rows], 0)
-    model = fitted("ar", study)
+            noise = samples.bold[segment.rows]
+            samples.bold[segment.rows] = lfilter([1], [1, -decays[segment.subject]], noise, 0)
+        samples.valid[np.random.default_rng(0).random(len(samples.valid)) < censored] = False
+        samples.bold[~samples.valid] = 0
+    return study
+
+
+@pytest.mark.parametrize("censored", [0, 0.3])
+@pytest.mark.parametrize("name", ["ar", "neuroworld-plus"])
+def test_each_subjects_decay_is_recovered_whatever_the_censoring(name, censored):
+    changes = None if name == "ar" else {"dynamics": {"schedule": {"epochs": 0}}}
+    model = fitted(name, decaying([0.5, 0.7, 0.9], censored), changes)
+    bins = torch.zeros(4, model.history_tr + 3, 12)
     for subject, decay in enumerate([0.5, 0.7, 0.9]):
-        for step in (1, 3):
-            found = model.axes @ model.maps[subject, step - 1].float()
-            np.testing.assert_allclose(found, decay**step * np.eye(4), atol=0.06)
+        query = Query(torch.eye(4)[:, None], bins, bins[..., 0] > 0, subject, model.history_tr)
+        found = model.forecast(query).detach().diagonal(dim1=0, dim2=2).mean(1)
+        np.testing.assert_allclose(found, decay ** np.arange(1, 4), atol=0.06)
+
+
+def test_a_growing_signal_does_not_make_a_rollout_diverge():
+    study = simulate(Study("white", 2, parcels=4, volumes=100))
+    for samples in study.values():
+        samples.bold[:] += np.tile(1.03 ** np.arange(100), len(samples.segments))[:, None]
+    model = fitted("neuroworld-plus", study, {"dynamics": {"schedule": {"epochs": 0}}})
+    bins = torch.zeros(1, model.history_tr + 1000, 12)
+    query = Query(torch.ones(1, 1, 4), bins, bins[..., 0] > 0, 0, model.history_tr)
+    assert model.forecast(query).abs().max() < 5
+
+
+def test_a_long_series_is_filtered_as_scipy_does():
+    values, basis = torch.randn(2, 900, 3), torch.randn(40, 2)
+    expected = [lfilter(kernel, [1], values, axis=1)[:, -870:] for kernel in basis.T.numpy()]
+    np.testing.assert_allclose(
+        filtered(values, basis, 870), np.concatenate(expected, -1), atol=1e-4
+    )
 
 
 def test_the_movie_helps_when_it_drives_the_brain():

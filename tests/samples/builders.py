@@ -31,7 +31,7 @@ def series(values, keep=None, confounds=None, precleaned=False):
 
 
 def assembled(folder, scans, features, splits=None, hz=2.0, **settings):
-    """`scans` maps each viewing to its series, `features` each stimulus to a (rows, width) array."""
+    """`scans` maps each viewing to its series, and `features` each stimulus to its rows."""
     files, streams = {}, {}
     for index, (seen, own) in enumerate(scans.items()):
         files[seen.subject, seen.run] = folder / f"{index}.safetensors"

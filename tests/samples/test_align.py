@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from neuroworld.errors import InputError
-from neuroworld.samples.align import place, pool_to_bins
+from neuroworld.samples.align import intended_hz, place, pool_to_bins
 from tests.samples.builders import viewing
 
 
@@ -73,3 +73,17 @@ def test_a_part_of_a_film_never_takes_in_rows_that_were_not_played():
     _, pooled, _ = bins_of(film_time, 2, seen, 40)
     assert pooled[0] == pytest.approx(100.75)
     assert pooled.max() <= 150
+
+
+@pytest.mark.parametrize(
+    ("hz", "tr_s"), [(0.67, 1.49), (0.6711, 1.49), (0.333333, 3), (1.39, 0.719)]
+)
+def test_a_rounded_rate_of_one_row_a_volume_delays_nothing(hz, tr_s):
+    rows = np.arange(2000.0)[:, None]
+    _, pooled, _ = bins_of(rows, intended_hz(hz, tr_s), viewing(tr_s=tr_s), 2000)
+    np.testing.assert_array_equal(pooled, rows)
+
+
+@pytest.mark.parametrize(("hz", "tr_s"), [(2.0, 1.001), (0.5, 2.01), (29.97, 2), (1.25, 0.803)])
+def test_any_other_rate_is_taken_as_written(hz, tr_s):
+    assert intended_hz(hz, tr_s) == hz

@@ -11,6 +11,7 @@ from neuroworld.errors import InputError
 from neuroworld.evaluation.separation import audit_split
 from neuroworld.fmri.settings import Cleaning
 from neuroworld.samples.scale import fit_feature_scaler, scale_features
+from neuroworld.samples.settings import Splitting
 from neuroworld.training.corpus import Batch, Corpus
 from tests.samples.builders import assembled, series, viewing
 
@@ -133,3 +134,29 @@ def test_components_are_those_of_scikit_learn():
     ours = scale_features(bins[:, None], fit_feature_scaler(bins[:, None], 3))
     theirs = PCA(3).fit_transform((bins - bins.mean(0)) / bins.std(0))
     np.testing.assert_allclose(np.abs(ours), np.abs(theirs / theirs.std()), atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_names_for_one_film_get_the_same_blocks(tmp_path, seed):
+    scans, features = study("ab", volumes=700)
+    features["b"] = features["a"]
+    sides, _ = assembled(tmp_path, scans, features, splitting=Splitting(seed=seed))
+    for samples in sides.values():
+        a, b = ({s.film_start_s for s in samples.segments if s.stimulus == name} for name in "ab")
+        assert a == b
+
+
+@pytest.mark.parametrize("name", ["linear", "neuroworld-plus"])
+def test_the_features_of_a_test_block_change_no_weight(tmp_path, name, monkeypatch):
+    monkeypatch.setattr("neuroworld.models.linear.MAX_INPUTS", 2)
+    scans, features = study("a", volumes=900, parcels=4)
+    fits = []
+    for _ in range(2):
+        sides, _ = assembled(tmp_path, scans, features, splitting=Splitting(seed=1))
+        changes = {"dynamics": {"schedule": {"epochs": 0}}} if name != "linear" else None
+        fits.append(fitted(name, sides, changes).state_dict())
+        block = sides["test"].segments[0]
+        assert block.film_start_s < max(s.film_start_s for s in sides["train"].segments)
+        # Its last seconds are still the stimulus history of the block that follows the gap.
+        features["a"][3 * block.first_volume :][: 3 * (block.volumes - 12)] += 3
+    assert all(value.equal(fits[1][key]) for key, value in fits[0].items())

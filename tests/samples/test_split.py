@@ -69,3 +69,12 @@ def test_a_holdout_takes_whole_groups_and_leaves_out_what_it_does_not_name():
         ("s2", "test"),
     }
     assert sum(span.side == "test" for span in spans) == 20
+
+
+def test_many_short_clips_in_one_group_make_few_blocks():
+    clips = {f"clip{i}": Stimulus(name=f"clip{i}", group="all") for i in range(200)}
+    spans = split(clips, length_s=25.0)
+    assert len({span.group for span in spans}) <= 20
+    assert sum(span.end_s - span.start_s for span in spans if span.side == "train") > 0.6 * 5000
+    tested = sorted(int(span.stimulus[4:]) for span in spans if span.side == "test")
+    assert (np.diff(tested) > 1).sum() <= 2

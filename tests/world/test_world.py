@@ -78,6 +78,7 @@ def test_padded_actions_and_censored_steps_are_left_out_of_the_ldl_loss():
 
 def test_lrd_changes_the_decoder_and_nothing_else():
     model, session = copy.deepcopy(trained("neuroworld")), Session()
+    model.decoder.head.shared.weight.data.zero_()
     before = copy.deepcopy(model.state_dict())
     learn_readout(
         model.world, model.decoder, *(Corpus(sides()[s]) for s in ("train", "val")), session
