@@ -48,6 +48,8 @@ def adapt(
         raise InputError(f"{model.folder} already has a subject '{subject}'. Use another name.")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} already exists. Name a new folder for the adapted model.")
+    if minutes is not None and not 0 < minutes < np.inf:
+        raise InputError(f"`minutes` is {minutes:g}. Give more than 0, or leave it out to use all.")
     settings = Dataset(layout="table", root=study, subjects=(subject,))
     tables = read_tables(settings, model.cache / "studies" / digest(settings.root_folder))
     viewings = [v for v in tables.viewings if tables.stimuli[v.stimulus].split in (None, "train")]

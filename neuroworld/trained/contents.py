@@ -13,6 +13,7 @@ from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError
 from neuroworld.fmri.downloads import schaefer_files
 from neuroworld.fmri.fetched import Atlases
+from neuroworld.fmri.reading import reading
 from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.hardware import choose_device
 from neuroworld.models.base import load
@@ -44,7 +45,10 @@ class Contents:
         self.shape = self.forecaster.shape
         self.scalers = read_scalers(folder / files.SCALERS)
         self.calibration = read_calibration(folder / files.CALIBRATION)
-        self.parcels = read_tsv(folder / files.PARCELS)
+        with reading(folder / files.PARCELS, "parcel table"):
+            self.parcels = read_tsv(folder / files.PARCELS)
+            if len(self.parcels) != self.shape.parcels:
+                raise ValueError(f"it has {len(self.parcels)} of {self.shape.parcels} parcels")
         self.cleaning = Cleaning(**self.description.cleaning)
         parcellation = Parcellation(**self.description.parcellation)
         self.atlases = _AnySpace(read_manifests([folder / files.ATLAS]), parcellation)

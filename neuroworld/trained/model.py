@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neuroworld.artefacts.rows import Stimulus
-from neuroworld.errors import InputError
+from neuroworld.errors import InputError, raise_faults
 from neuroworld.stimuli.probe import probe
 from neuroworld.trained.adapt import adapt
 from neuroworld.trained.contents import Contents
@@ -39,6 +39,8 @@ class TrainedModel(Contents):
         """
         media = (Path(movie),) if movie else ()
         given = [*media, transcript, *(features or {}).values(), *(events or {}).values()]
+        absent = (file for file in given if file and not Path(file).is_file())
+        raise_faults([f"There is no file {file}. Check the path." for file in absent])
         fields: dict[str, Any] = {
             "name": next((Path(file).name for file in given if file), ""),
             "video": media if media and probe(media[0]).has_video else (),

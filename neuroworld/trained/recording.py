@@ -45,6 +45,8 @@ class Prefix:
         bold = [self.bold] if isinstance(self.bold, str | os.PathLike) else self.bold
         extras = {name: getattr(self, name) for name in ("confounds", "censor", "mask", "space")}
         scan = named_scan([os.fspath(file) for file in bold], Path(), **extras)
+        if not math.isfinite(self.onset_s):
+            raise InputError(f"The onset in {scan.bold[0]} is {self.onset_s}. Give it in seconds.")
         sidecar = read_sidecar(scan.bold[0])
         if self.tr_s is None and "RepetitionTime" not in sidecar:
             raise InputError(f"{scan.bold[0]} has no sidecar that gives its TR. Give --tr.")

@@ -113,7 +113,7 @@ def test_a_prefix_may_be_one_data_set_of_an_hdf5_file(planted, watch, tmp_path):
 
 def test_features_are_refused_for_a_modality_that_the_model_extracts(filmed):
     with pytest.raises(InputError, match="makes its own video features"):
-        filmed.model("arx").watch(features={"video": "mine.npy"}, without=["audio", "text"])
+        filmed.model("arx").watch(features={"video": __file__}, without=["audio", "text"])
 
 
 def test_intervals_match_those_of_an_autoregressive_process(planted, watch):
@@ -186,7 +186,8 @@ def test_faults_in_a_request_are_named(planted, watch, tmp_path):
     def seeded(file, **options):
         return lambda: model.forecast(movie, "a", Prefix(file, **options))
 
-    own = planted.root / "a_test.npy"
+    own, cut = planted.root / "a_test.npy", shutil.copytree(model.folder, tmp_path / "cut")
+    (cut / "parcels.tsv").write_text("id\n1\n")
     faults = {
         "no subject 'aa'.*did you mean 'a'": lambda: model.forecast(movie, "aa"),
         "--without cue": lambda: model.watch(features={"light": planted.root / "test.npy"}),
@@ -198,6 +199,9 @@ def test_faults_in_a_request_are_named(planted, watch, tmp_path):
         "narrow.npy has 4 parcels": seeded(tmp_path / "narrow.npy", tr_s=2),
         "ids.csv has 4 parcels": seeded(tmp_path / "ids.csv", tr_s=2),
         "units": seeded(tmp_path / "huge.npy", tr_s=2),
+        "Give it in seconds": seeded(own, volumes=5, tr_s=2, onset_s=np.nan),
+        "no file absent.npy": lambda: model.watch(features={"light": "absent.npy"}),
+        "parcels.tsv.*1 of 6 parcels": lambda: neuroworld.load(cut),
         "Join their columns": seeded([own, own], volumes=5, tr_s=2),
         "is an image": seeded(tmp_path / "run.nii", tr_s=2),
         "399 volumes left": lambda: model.forecast(movie, horizon=400),
