@@ -53,7 +53,7 @@ def _lacking(project: Project, dataset: str) -> dict[str, str]:
         "surface": (
             atlas_size(project, dataset),
             "the parcels have no surface; brain maps need Schaefer's atlas at "
-            f"{', '.join(map(str, FSLR_SIZES))} parcels",
+            f"{', '.join(map(str, FSLR_SIZES))} parcels, named in `parcellation.atlas`",
         ),
         "stimulus": (tables.modalities, "no modality of the stimulus is in use"),
         "several": (len(tables.modalities) > 1, "fewer than two modalities are in use"),

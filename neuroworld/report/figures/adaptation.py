@@ -25,5 +25,5 @@ def draw(table: pd.DataFrame) -> Figure:
         xlabel="Minutes of the person's own data (0: scaled like the average trained subject)",
         ylabel="Pearson r, % of theirs when trained on",
     )
-    axes.legend(loc="lower right")
+    figure.legend(loc="outside upper right", ncols=2)
     return figure
