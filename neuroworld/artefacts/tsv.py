@@ -8,7 +8,19 @@ import pandas as pd
 from neuroworld.artefacts.store import atomic
 
 # Names stay text when read back, so that subject `01` is not the number 1.
-NAME_COLUMNS = ("subject", "run", "stimulus", "group", "split", "name", "network", "term")
+NAME_COLUMNS = (
+    "dataset",
+    "subject",
+    "run",
+    "stimulus",
+    "group",
+    "split",
+    "modality",
+    "modalities",
+    "name",
+    "network",
+    "term",
+)
 FORMULA = r"^('*[=+@\t\r-])"
 
 

@@ -61,7 +61,9 @@ def _compare_scans(tables: Tables, scans: dict[Viewing, ScanInfo], findings: Fin
     expected = SCHAEFER.get(tables.atlas or "")
     if tables.parcels:
         with findings.collecting("parcels"):
-            expected = len(read_labels(tables.parcels))
+            labels = read_labels(tables.parcels)
+            expected = len(labels)
+            findings.faults += _unjoinable(tables, scans, set(labels["name"].str.lower()))
     if widths and not expected:
         expected = widths[max(grouped(widths, widths.get), key=len)[0]]
     findings.parcels = expected
@@ -70,6 +72,19 @@ def _compare_scans(tables: Tables, scans: dict[Viewing, ScanInfo], findings: Fin
         f"{expected} parcels. Save one row per volume and one column per parcel."
         for viewing, width in widths.items()
         if width != expected
+    ]
+
+
+def _unjoinable(tables: Tables, scans: dict[Viewing, ScanInfo], known: set[str]) -> list[str]:
+    """Columns whose names are no parcel's join by position, so their order must not vary."""
+    named = [
+        v for v, info in scans.items() if info.column_names and known.isdisjoint(info.column_names)
+    ]
+    return [
+        f"{tables.origin(viewing)}: the columns of {viewing.scan.bold[0]} are not named like those "
+        f"of {named[0].scan.bold[0]}. Add their names to {tables.parcels}, or use one order."
+        for viewing in named
+        if scans[viewing].column_names != scans[named[0]].column_names
     ]
 
 

@@ -20,6 +20,7 @@ class ScanInfo:
     volumes: int
     columns: int | None  # of a parcel array whose columns join by position
     header_tr_s: float | None  # often wrong, so never used in place of a sidecar's
+    column_names: tuple[str, ...] = ()
 
 
 def inspect_scan(scan: Scan, settings: Parcellation) -> ScanInfo:
@@ -27,7 +28,8 @@ def inspect_scan(scan: Scan, settings: Parcellation) -> ScanInfo:
     if is_parcel_array(scan):
         array = open_array(scan, shape_only=True)
         volumes, columns = array.values.shape
-        info = ScanInfo(volumes, None if array.header_ids else columns, None)
+        names = () if array.header_ids else tuple(name.lower() for name in array.header)
+        info = ScanInfo(volumes, None if array.header_ids else columns, None, names)
     else:
         bold = open_bold(scan)
         if files := settings.atlas_files:

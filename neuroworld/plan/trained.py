@@ -52,11 +52,6 @@ def leaves_out(project: Project, dataset: str) -> bool:
     return project.config.leave_out is not None and len(project.studies[dataset].subjects) > 1
 
 
-def experiment(project: Project) -> list[str]:
-    studies = [study for name, study in project.studies.items() if leaves_out(project, name)]
-    return [f"{study.folder}/figures/adaptation.png" for study in studies]
-
-
 def _folds(project: Project, dataset: str) -> list[list[str]]:
     assert project.config.leave_out
     subjects = list(project.studies[dataset].subjects.values())
@@ -114,7 +109,3 @@ def fold_scores(project: Project, dataset: str) -> list[str]:
         if model in fits.WORLD_MODELS
         for fold in range(len(_folds(project, dataset)))
     ]
-
-
-def drawing(project: Project, dataset: str) -> Recipe:
-    return Recipe("draw_figure", {"figure": "adaptation"}, ("report.figures.adaptation",))

@@ -21,9 +21,6 @@ LIBRARIES = "neuroworld snakemake torch transformers nibabel nilearn nimare neur
 CONTEXT = ("dataset", "split", "seeds", "pool", "chance", "runs", "runs_left_out", "inputs", "data")
 IMAGE_PX = 1800
 CSS_PX_PER_INCH = 125  # so that type is the same size in every figure
-ADAPTATION = """**New people.** Each subject was left out of training, adapted on the first minutes
-of their train film, and scored on test. 100% is their score in the model that was trained on
-everyone. Thin lines are subjects, and the thick line is the ratio of the means."""
 
 
 def render(settings: Mapping[str, Any], tables: list[Path], captions: list[Path]) -> str:
@@ -39,7 +36,7 @@ def render(settings: Mapping[str, Any], tables: list[Path], captions: list[Path]
     horizon = settings["config"]["horizons"][0]
     studies = [_study(study, horizon) for study in settings["studies"]]
     datasets, *scores = map(read_tsv, tables)
-    texts = {"adaptation": ADAPTATION} | {path.stem: path.read_text("utf-8") for path in captions}
+    texts = {path.stem: path.read_text("utf-8") for path in captions}
     return environment.get_template("page.html").render(
         {**settings, "studies": studies},
         tables=[(_by_column(datasets), {}), *map(_narrowed, scores)],

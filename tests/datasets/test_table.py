@@ -240,3 +240,12 @@ def test_odd_names_stay_text_and_inside_the_results(study, tmp_path):
     run_stage(stage, plan_data.staged(project, "study"), {}, outputs)
     assert set(read_tsv(outputs["runs"]).subject) == {"../../$(x) é", "NA", "01", "02"}
     assert "\t=" not in outputs["runs"].read_text()
+
+
+def test_named_columns_that_join_by_position_must_keep_one_order(study, tmp_path):
+    mocks.tsv(study["root"] / "parcels.tsv", [{"id": number} for number in range(1, 6)])
+    for name, header in (("a", "vwxyz"), ("b", "zyxwv")):
+        table = pd.DataFrame(mocks.signal(name, 40, 5, []), columns=list(header))
+        table.to_csv(study["root"] / f"{name}.csv", index=False)
+    edit(study, "runs", bold={2: "a.csv", 3: "b.csv"})
+    assert "b.csv are not named like those of" in faults_of(tmp_path, study)

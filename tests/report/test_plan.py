@@ -32,7 +32,7 @@ def test_what_the_study_cannot_support_is_left_out(tmp_path, dataset, config, ab
 
 
 def test_every_figure_has_a_caption():
-    assert {path.stem for path in CAPTIONS} == {*interpret.FIGURES, "workflow"}
+    assert {path.stem for path in CAPTIONS} == {*interpret.FIGURES, "adaptation", "workflow"}
 
 
 def test_term_tables_do_not_depend_on_the_models(tmp_path):

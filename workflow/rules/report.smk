@@ -3,7 +3,8 @@
 from neuroworld.plan import interpret as plan_interpret
 from neuroworld.plan import report as plan_report
 
-CAPTIONS = {name: f"{workflow.basedir}/report/{name}.rst" for name in plan_interpret.FIGURES}
+DRAWN = [*plan_interpret.FIGURES, "adaptation"]
+CAPTIONS = {name: f"{workflow.basedir}/report/{name}.rst" for name in DRAWN}
 
 
 report: "../report/workflow.rst"

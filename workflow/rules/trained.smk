@@ -5,7 +5,6 @@ from neuroworld.plan import trained as plan_trained
 
 FOLDER = MODEL.replace("{modalities}", "all")
 FOLD = f"{DATASET}/left_out/{{fold}}"
-ADAPTATION = f"{DATASET}/figures/adaptation"
 
 
 wildcard_constraints:
@@ -100,27 +99,9 @@ rule join_left_out:
         recipe=recipe(plan_trained.joining),
         folds=planned(plan_trained.fold_scores),
     output:
-        table=f"{ADAPTATION}.tsv",
+        table=f"{DATASET}/figures/adaptation.tsv",
     log:
         f"{LOGS}/{{dataset}}/join_left_out.log",
-    conda:
-        ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
-
-
-rule draw_adaptation:
-    """Plot a new person's score against minutes of their data."""
-    input:
-        recipe=recipe(plan_trained.drawing),
-        table=rules.join_left_out.output.table,
-    output:
-        png=f"{ADAPTATION}.png",
-        svg=f"{ADAPTATION}.svg",
-    log:
-        f"{LOGS}/{{dataset}}/draw/adaptation.log",
     conda:
         ENVIRONMENT
     params:
