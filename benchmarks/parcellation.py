@@ -20,10 +20,10 @@ VOLUMES = {"small": 60, "large": 300}
 
 def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
     rng = np.random.default_rng(0)
-    atlas, brain = _write_atlas(scratch / "atlas.nii.gz", rng)
+    atlas, brain = write_atlas(scratch / "atlas.nii.gz", rng)
     comparisons = []
     for kind, inside in (("brain-masked", brain), ("unmasked", np.ones(SHAPE, bool))):
-        bold = _write_run(scratch / "bold.nii.gz", inside, VOLUMES[size], rng)
+        bold = write_run(scratch / "bold.nii.gz", inside, VOLUMES[size], rng)
         ours = measure(partial(parcellate_files, bold, atlas))
         masker = NiftiLabelsMasker(atlas, standardize=None)
         peer = measure(partial(masker.fit_transform, bold))
@@ -36,7 +36,7 @@ def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
     return comparisons
 
 
-def _write_atlas(path: Path, rng: np.random.Generator) -> tuple[Path, np.ndarray]:
+def write_atlas(path: Path, rng: np.random.Generator) -> tuple[Path, np.ndarray]:
     """1,000 parcels in the shell of an ellipsoid; both have as many voxels as the real thing."""
     offsets = np.moveaxis(np.indices(SHAPE), 0, -1) - np.divide(SHAPE, 2)
     radius = np.linalg.norm(offsets / (36, 45, 35), axis=-1)
@@ -47,7 +47,7 @@ def _write_atlas(path: Path, rng: np.random.Generator) -> tuple[Path, np.ndarray
     return path, radius < 1
 
 
-def _write_run(path: Path, inside: np.ndarray, volumes: int, rng: np.random.Generator) -> Path:
+def write_run(path: Path, inside: np.ndarray, volumes: int, rng: np.random.Generator) -> Path:
     """One volume at a time, so that making the input leaves no freed memory to be reused."""
     header = nib.Nifti1Image(np.zeros((1, 1, 1, 1), np.float32), AFFINE).header
     header.set_data_shape((*SHAPE, volumes))
