@@ -18,7 +18,18 @@ from neuroworld.report import quality, viewer
 from neuroworld.report.findings import find
 
 LIBRARIES = "neuroworld snakemake torch transformers nibabel nilearn nimare neuromaps matplotlib"
-CONTEXT = ("dataset", "split", "seeds", "pool", "chance", "runs", "runs_left_out", "inputs", "data")
+CONTEXT = (
+    "dataset",
+    "split",
+    "prefix_tr",
+    "seeds",
+    "pool",
+    "chance",
+    "runs",
+    "runs_left_out",
+    "inputs",
+    "data",
+)
 IMAGE_PX = 1800
 CSS_PX_PER_INCH = 125  # so that type is the same size in every figure
 
