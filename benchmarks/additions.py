@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.fitting import fitted, paired_difference, rollout_draws
-from neuroworld.artefacts.rows import Side
+from neuroworld.artefacts.rows import Partition
 from neuroworld.artefacts.samples import Samples, read_samples
-from neuroworld.models.settings import PLUS, ModelSettings
+from neuroworld.models.catalogue import PLUS, ModelSettings
 
 SEEDS = (0, 1, 2)
 ADDITIONS = (
@@ -45,8 +45,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", type=Path, help="a split's folder of samples")
     folder = parser.parse_args().samples
-    names: tuple[Side, ...] = ("train", "val")
-    sides: dict[Side, Samples] = {s: read_samples(folder / f"{s}.safetensors") for s in names}
+    names: tuple[Partition, ...] = ("train", "val")
+    sides: dict[Partition, Samples] = {s: read_samples(folder / f"{s}.safetensors") for s in names}
     print("| Model | `val` pearson | Gain on the row above (95% interval) |\n|---|---|---|")
     previous = None
     for name, settings in steps():

@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from neuroworld.interpretation.mesh import read_mesh, vertex_labels
-from neuroworld.interpretation.neurosynth import check_v7, read_literature, v7_files
+from neuroworld.fmri.atlas import read_mesh, vertex_labels
+from neuroworld.interpretation.neurosynth import check_v7, read_literature
 from neuroworld.interpretation.spins import count_spins, make_spins, spin_test
 from neuroworld.interpretation.term_maps import association_z, roi_profiles, study_maps
+from neuroworld.interpretation.terms import v7_files
 
 PARCELS, SAMPLE, MIN_WEIGHT = 1000, 500, 0.05
 HESCHL_MM = np.array([48, -20, 8])  # and its mirror image

@@ -10,21 +10,21 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 import torch
+from neuroworld.plan.fits import WORLD_MODELS
 
 import neuroworld
 from neuroworld.artefacts.calibration import Calibration, write_calibration
 from neuroworld.artefacts.description import Description, write_description
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.artefacts.scalers import BoldScaler, Scalers, write_scalers
 from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.fmri.schaefer import schaefer_names
 from neuroworld.models.base import build
-from neuroworld.models.settings import ModelSettings
-from neuroworld.plan.fits import WORLD_MODELS
+from neuroworld.models.catalogue import ModelSettings
 from neuroworld.trained import folder as files
 
 PARCELS, HORIZON, UPDATES = 1000, 20, 60
-SHAPE = Shape(
+SHAPE = StudyInfo(
     subjects=tuple("abcd"),
     networks=tuple(name.split("_")[2] for name in schaefer_names(PARCELS)),
     modalities=dict.fromkeys(("audio", "text", "video"), (2, 256)),

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from benchmarks.harness import Comparison, Measurement, measure
-from neuroworld.interpretation.mesh import read_mesh, vertex_labels
+from neuroworld.fmri.atlas import read_mesh, vertex_labels
 from neuroworld.interpretation.neurosynth import V7_STUDIES, Literature
 from neuroworld.interpretation.spins import make_spins, spin_test
 from neuroworld.interpretation.term_maps import association_z, roi_profiles, study_maps

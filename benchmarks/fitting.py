@@ -6,21 +6,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from neuroworld.artefacts.rows import Side
+from neuroworld.artefacts.rows import Partition
 from neuroworld.artefacts.samples import Samples
 from neuroworld.evaluation import protocol
-from neuroworld.evaluation.resampling import resample
+from neuroworld.evaluation.intervals import resample
 from neuroworld.evaluation.score import score_forecast
 from neuroworld.hardware import choose_dtype
 from neuroworld.models.base import Forecaster, build
-from neuroworld.models.settings import ModelSettings
+from neuroworld.models.catalogue import ModelSettings
 from neuroworld.settings import Compute
 from neuroworld.training.corpus import Corpus
-from neuroworld.training.session import Session
+from neuroworld.training.loop import Session
 
 
 def fitted(
-    name: str, sides: Mapping[Side, Samples], changes: dict[str, Any] | None = None, seed: int = 0
+    name: str,
+    sides: Mapping[Partition, Samples],
+    changes: dict[str, Any] | None = None,
+    seed: int = 0,
 ) -> Forecaster:
     """`changes` are that model's `model_settings`."""
     settings = ModelSettings(**({name: changes} if changes else {})).of(name)

@@ -25,7 +25,7 @@ def _himalaya(model: Model, train: Corpus, val: Corpus) -> np.ndarray:
     """Each subject's penalties. Its refit takes in `val` as well, so its weights differ."""
     set_backend("torch")  # its fastest on a CPU
     chosen = []
-    for subject in range(len(train.shape.subjects)):
+    for subject in range(len(train.info.subjects)):
         fitting, judging = list(model.runs(train, subject)), list(model.runs(val, subject))
         x, y = (torch.cat(parts) for parts in zip(*fitting, *judging, strict=True))
         folds = np.where(np.arange(len(x)) < sum(len(part) for part, _ in fitting), -1, 0)

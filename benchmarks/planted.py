@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from neuroworld.artefacts.tsv import read_tsv
-from neuroworld.simulation.truth import PEAK_DELAY_S
+from neuroworld.simulation.brain import PEAK_DELAY_S
 
 MIN_GAIN, MIN_WON = 0.05, 0.8
 

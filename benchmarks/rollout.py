@@ -10,7 +10,7 @@ from torch import Tensor
 from benchmarks.harness import Comparison, measure
 from benchmarks.synthetic import Study, simulate
 from neuroworld.evaluation import protocol
-from neuroworld.training.query import Query
+from neuroworld.training.corpus import Query
 from neuroworld.training.settings import Transformer
 from neuroworld.world.model import WorldModel
 from neuroworld.world.settings import Dynamics
@@ -35,7 +35,7 @@ def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     test = simulate(Study(subjects=1, parcels=parcels, features=128, volumes=400))["test"]
     settings = Dynamics(latents=parcels, transformer=Transformer(width=width))
-    world = WorldModel(test.shape, settings).to(device).eval()
+    world = WorldModel(test.info, settings).to(device).eval()
     for weights in world.parameters():
         weights.normal_(std=0.3 / parcels**0.5)
     requests = [protocol.Request(0, seed, 1, STEPS) for seed in range(count)]

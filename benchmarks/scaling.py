@@ -27,7 +27,7 @@ def main() -> None:
     for runs in SIZES.values():
         sides = simulate(Study("nonlinear", 4, 100, 32, runs, volumes=201, seed=1))
         draws = [rollout_draws(fitted(name, sides, changes), sides[side]) for name, changes in FITS]
-        minutes = sides["train"].shape.train_film_s / 60
+        minutes = sides["train"].info.train_film_s / 60
         scores = " | ".join(f"{own[0]:.3f}" for own in draws)
         print(
             f"| {minutes:.0f} min | {scores} | {paired_difference(draws[-1], draws[0])} |",

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.stats import gamma
 
-from neuroworld.artefacts.rows import SIDES, Side
-from neuroworld.artefacts.samples import Samples, Segment, Shape
+from neuroworld.artefacts.rows import PARTITIONS, Partition
+from neuroworld.artefacts.samples import Samples, Segment, StudyInfo
 
 SOURCES, CAUSES = 12, 8
 
@@ -27,10 +27,10 @@ class Study:
     seed: int = 0
 
 
-def simulate(study: Study) -> dict[Side, Samples]:
+def simulate(study: Study) -> dict[Partition, Samples]:
     rng = np.random.default_rng(study.seed)
     brain, half = _Brain(study, rng), study.features // 2
-    shape = Shape(
+    info = StudyInfo(
         subjects=tuple(f"{subject:02}" for subject in range(study.subjects)),
         networks=tuple("AB"[parcel % 2] for parcel in range(study.parcels)),
         modalities={"audio": (1, study.features - half), "video": (2, half // 2)},
@@ -40,11 +40,12 @@ def simulate(study: Study) -> dict[Side, Samples]:
         train_film_s=study.runs[0] * study.volumes * study.tr_s,
     )
     return {
-        side: _side(side, runs, shape, brain) for side, runs in zip(SIDES, study.runs, strict=True)
+        side: _side(side, runs, info, brain)
+        for side, runs in zip(PARTITIONS, study.runs, strict=True)
     }
 
 
-def _side(side: str, runs: int, shape: Shape, brain: "_Brain") -> Samples:
+def _side(side: str, runs: int, info: StudyInfo, brain: "_Brain") -> Samples:
     study, rng = brain.study, brain.rng
     causes = lfilter([0.87], [1, -0.5], rng.standard_normal((runs, study.volumes, CAUSES)), axis=1)
     stimulus = np.zeros((1 + runs * study.volumes, study.features), np.float16)
@@ -74,7 +75,7 @@ def _side(side: str, runs: int, shape: Shape, brain: "_Brain") -> Samples:
     bold = bold.reshape(-1, study.parcels)
     observed = np.ones((len(segments), study.parcels), bool)
     shown = np.arange(len(stimulus)) > 0
-    return Samples(shape, segments, bold, np.ones(len(bold), bool), observed, stimulus, shown)
+    return Samples(info, segments, bold, np.ones(len(bold), bool), observed, stimulus, shown)
 
 
 class _Brain:

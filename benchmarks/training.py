@@ -15,17 +15,15 @@ from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.harness import Comparison, measure
 from benchmarks.synthetic import Study, simulate
-from neuroworld.artefacts.rows import Side
+from neuroworld.artefacts.rows import Partition
 from neuroworld.artefacts.samples import Samples
 from neuroworld.hardware import choose_device, choose_dtype
 from neuroworld.models.base import build
+from neuroworld.models.catalogue import ModelSettings
 from neuroworld.models.neuroworld import Model
-from neuroworld.models.settings import ModelSettings
 from neuroworld.settings import Compute
-from neuroworld.training.corpus import Corpus
-from neuroworld.training.loop import rate_factor, train_module
-from neuroworld.training.query import Query
-from neuroworld.training.session import Session
+from neuroworld.training.corpus import Corpus, Query
+from neuroworld.training.loop import Session, rate_factor, train_module
 from neuroworld.training.settings import Schedule
 from neuroworld.world.ldl import dynamics_task
 from neuroworld.world.lrd import learn_readout
@@ -65,10 +63,10 @@ def _plain_sigreg(latents: Tensor, directions: int) -> Tensor:
 
 
 def _plain_training(
-    model: Model, sides: Mapping[Side, Samples], train: Corpus, val: Corpus
+    model: Model, sides: Mapping[Partition, Samples], train: Corpus, val: Corpus
 ) -> float:
     """Returns the mean LRD loss of the last epoch."""
-    world, decoder, lag_tr = model.world, model.decoder, train.shape.lag_tr
+    world, decoder, lag_tr = model.world, model.decoder, train.info.lag_tr
     loader = DataLoader(_Windows(sides["train"], world.history_tr), BATCH, shuffle=True)
     held_out = DataLoader(_Windows(sides["val"], world.history_tr), 256)
 
@@ -130,7 +128,7 @@ def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
     epochs = {"dynamics": LDL_EPOCHS, "readout": 4 * LDL_EPOCHS}
     changes = {stage: {"schedule": {"epochs": count}} for stage, count in epochs.items()}
     settings = ModelSettings(neuroworld=changes).neuroworld
-    model = build("neuroworld", train.shape, settings.model_dump()).to(device)
+    model = build("neuroworld", train.info, settings.model_dump()).to(device)
     start_in_closed_form(model.world, train, val)
     twin, session = (
         copy.deepcopy(model),

@@ -1,10 +1,7 @@
-"""The base of every settings class.
-
-Modules named `settings` hold values and validation only. They are left out of code
-fingerprints, because each job's recipe already holds the values that it uses.
-"""
+"""The base of every settings class, and how a job is being run."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, Literal
 
@@ -50,3 +47,12 @@ class Compute(Settings):
     extraction_batch: PositiveInt | None = None
     """Clips or windows per backbone call; by default it follows their size and the device."""
     checkpoint_every_s: PositiveFloat = 120.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """Given to a rule's function if it has a parameter `job`."""
+
+    code: str = ""  # fingerprint of the function's code
+    provenance: dict[str, Any] = field(default_factory=dict)  # for the headers of its outputs
+    compute: Compute = field(default_factory=Compute)

@@ -7,6 +7,7 @@ import numpy as np
 
 from neuroworld.artefacts.arrays import read_arrays, read_header, write_arrays
 from neuroworld.artefacts.store import Header
+from neuroworld.errors import InputError
 
 KIND, VERSION = "features", 1
 
@@ -33,3 +34,27 @@ def read_features(path: Path) -> Features:
 def read_features_provenance(path: Path) -> Header:
     provenance: Header = read_header(path, KIND, VERSION)["provenance"]
     return provenance
+
+
+HZ = 2.0
+OVERRUN_S = 10.0  # how far a table may run past its movie before it is taken for another's
+
+
+def row_count(duration_s: float, hz: float = HZ) -> int:
+    """Rounded, so that a codec's padding adds no row."""
+    return max(1, round(duration_s * hz))
+
+
+def ending_row(end_s: np.ndarray) -> np.ndarray:
+    """The row in which something ends: the earlier one when it ends on a boundary."""
+    return np.maximum(np.ceil(np.round(end_s * HZ, 6)).astype(int) - 1, 0)
+
+
+def table_row_count(path: Path, last_s: float, duration_s: float | None) -> int:
+    """Rows for a transcript or events table: to its last entry or the media's end, if later."""
+    if duration_s and last_s > duration_s + OVERRUN_S:
+        raise InputError(
+            f"{path} runs to {last_s:.1f} s, but its movie lasts {duration_s:.1f} s. Check that "
+            "they belong together, and that times are seconds from the start of the movie."
+        )
+    return max(int(ending_row(np.array(last_s))) + 1, row_count(duration_s or 0.0))

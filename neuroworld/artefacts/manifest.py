@@ -25,3 +25,10 @@ def read_manifests(paths: Iterable[Path]) -> dict[str, Path]:
         for path in paths
         for name, file in read_json(path, KIND, VERSION)["files"].items()
     }
+
+
+def write_folder_manifest(path: Path, patterns: Iterable[str], provenance: Header) -> None:
+    """List the files beside the manifest that match any of the patterns."""
+    found = (file for pattern in patterns for file in path.parent.glob(pattern))
+    files = {str(file.relative_to(path.parent)): file for file in found if file.name[0] != "."}
+    write_manifest(path, dict(sorted(files.items())), provenance)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuroworld.artefacts.arrays import read_arrays, write_arrays
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.artefacts.store import Header
 
 KIND, VERSION = "network", 1
@@ -18,7 +18,7 @@ KIND, VERSION = "network", 1
 class Network:
     model: str
     settings: dict[str, Any]
-    shape: Shape
+    info: StudyInfo
     arrays: Mapping[str, np.ndarray]
     log: list[dict[str, Any]]  # a row for each epoch of training
 
@@ -27,7 +27,7 @@ def write_network(path: Path, network: Network, provenance: Header) -> None:
     header = {
         "model": network.model,
         "settings": network.settings,
-        "shape": asdict(network.shape),
+        "shape": asdict(network.info),
         "log": network.log,
         "provenance": provenance,
     }
@@ -36,5 +36,5 @@ def write_network(path: Path, network: Network, provenance: Header) -> None:
 
 def read_network(path: Path) -> Network:
     arrays, header = read_arrays(path, KIND, VERSION)
-    shape = Shape.from_json(header["shape"])
-    return Network(header["model"], header["settings"], shape, arrays, header["log"])
+    info = StudyInfo.from_json(header["shape"])
+    return Network(header["model"], header["settings"], info, arrays, header["log"])

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Side = Literal["train", "val", "test"]
-SIDES: tuple[Side, ...] = ("train", "val", "test")
+Partition = Literal["train", "val", "test"]
+PARTITIONS: tuple[Partition, ...] = ("train", "val", "test")
 
 
 class Row(BaseModel):
@@ -23,6 +23,18 @@ class Scan(Row):
     mask: Path | None = None
     confounds: Path | None = None
     censor: Path | None = None
+
+    @property
+    def bold_files(self) -> tuple[Path, ...]:
+        """Of a folder with one file a volume, only the first and the last."""
+        if self.volume_files is None:
+            return self.bold
+        first, stop = self.volume_files
+        return (self.bold[0] / f"{first}.npy", self.bold[0] / f"{stop - 1}.npy")
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (*self.bold_files, *filter(None, (self.mask, self.confounds, self.censor)))
 
 
 class Viewing(Row):
@@ -44,7 +56,7 @@ class Stimulus(Row):
 
     name: str
     group: str
-    split: Side | None = None
+    split: Partition | None = None
     video: tuple[Path, ...] = ()  # several clips are played one after another
     audio: tuple[Path, ...] = ()  # the video's files, unless the table names others
     clip_s: float | None = None  # the length at which each of several clips is cut

@@ -19,7 +19,7 @@ PADDING = 0  # the row of `Samples.stimulus` that stands for time before playbac
 
 
 @dataclass(frozen=True)
-class Shape:
+class StudyInfo:
     """What a forecaster must know of a study in order to be built."""
 
     subjects: tuple[str, ...]
@@ -55,7 +55,7 @@ class Shape:
 class Segment:
     """The volumes of one viewing on one side of a split: a "run" when scoring."""
 
-    subject: int  # index into `Shape.subjects`
+    subject: int  # index into `StudyInfo.subjects`
     run: str
     stimulus: str
     group: str
@@ -77,7 +77,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class Samples:
-    shape: Shape
+    info: StudyInfo
     segments: tuple[Segment, ...]
     bold: np.ndarray  # (volumes, parcels) float32; zero where masked
     valid: np.ndarray  # (volumes,) bool
@@ -88,12 +88,12 @@ class Samples:
     def with_modalities(self, names: Iterable[str]) -> Self:
         """The same samples with only some of the stimulus."""
         wanted = set(names)
-        kept = {name: size for name, size in self.shape.modalities.items() if name in wanted}
-        if kept == self.shape.modalities:
+        kept = {name: size for name, size in self.info.modalities.items() if name in wanted}
+        if kept == self.info.modalities:
             return self
-        parts = [self.stimulus[:, self.shape.columns[name]] for name in kept]
+        parts = [self.stimulus[:, self.info.columns[name]] for name in kept]
         stimulus = np.hstack([self.stimulus[:, :0], *parts])
-        return replace(self, shape=replace(self.shape, modalities=kept), stimulus=stimulus)
+        return replace(self, info=replace(self.info, modalities=kept), stimulus=stimulus)
 
 
 ARRAYS = ("bold", "valid", "observed", "stimulus", "shown")
@@ -101,7 +101,7 @@ ARRAYS = ("bold", "valid", "observed", "stimulus", "shown")
 
 def write_samples(path: Path, samples: Samples, provenance: Header) -> None:
     header = {
-        "shape": asdict(samples.shape),
+        "shape": asdict(samples.info),
         "segments": [asdict(segment) for segment in samples.segments],
         "provenance": provenance,
     }
@@ -111,4 +111,4 @@ def write_samples(path: Path, samples: Samples, provenance: Header) -> None:
 def read_samples(path: Path) -> Samples:
     arrays, header = read_arrays(path, KIND, VERSION)
     segments = tuple(Segment(**fields) for fields in header["segments"])
-    return Samples(Shape.from_json(header["shape"]), segments, **arrays)
+    return Samples(StudyInfo.from_json(header["shape"]), segments, **arrays)

@@ -42,6 +42,11 @@ class Scalers:
     modalities: dict[str, FeatureScaler]
     caveats: tuple[str, ...]  # why the inputs are not past-only; empty when they are
 
+    @property
+    def inputs(self) -> str:
+        """The `inputs` column of every table of results."""
+        return "; ".join(self.caveats) or "past-only"
+
 
 def _arrays(prefix: str, scaler: BoldScaler | FeatureScaler) -> dict[str, np.ndarray]:
     values = {field.name: getattr(scaler, field.name) for field in fields(scaler)}

@@ -1,11 +1,13 @@
 """The raw parcel series of one BOLD run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from neuroworld.artefacts.arrays import read_arrays, read_header, write_arrays
+from neuroworld.artefacts.manifest import read_manifests
 from neuroworld.artefacts.store import Header
 
 KIND, VERSION = "series", 1
@@ -45,3 +47,12 @@ def read_series(path: Path) -> Series:
 def read_series_provenance(path: Path) -> Header:
     provenance: Header = read_header(path, KIND, VERSION)["provenance"]
     return provenance
+
+
+def series_files(subjects: Sequence[str], manifests: Sequence[Path]) -> dict[tuple[str, str], Path]:
+    """By subject and run, from one manifest for each subject."""
+    return {
+        (subject, run): path
+        for subject, manifest in zip(subjects, manifests, strict=True)
+        for run, path in read_manifests([manifest]).items()
+    }

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,6 +25,17 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def copy_file(source: Path, path: Path) -> Path:
+    with atomic(path) as scratch:
+        shutil.copyfile(source, scratch)
+    return path
 
 
 def sweep(folder: Path, before_s: float) -> None:
@@ -47,9 +59,9 @@ def file_digest(path: Path) -> str:
 
 
 def file_stamp(path: Path) -> str:
-    """Size and modification time: tells a replaced file without reading it."""
+    """Changes when a file is edited, replaced or copied. Nothing is read."""
     status = path.stat()
-    return f"{status.st_size}-{status.st_mtime_ns}"
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ino}"
 
 
 def slug(name: str) -> str:
@@ -61,8 +73,7 @@ def slug(name: str) -> str:
 def write_json(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
     """Write a versioned JSON document."""
     document = {"format": kind, "version": version, **content}
-    with atomic(path) as scratch:
-        scratch.write_text(json.dumps(document, indent=1, default=str), encoding="utf-8")
+    write_text(path, json.dumps(document, indent=1, default=str))
 
 
 def read_json(path: Path, kind: str, version: int) -> Header:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
 from neuroworld.artefacts.store import file_stamp, slug
-from neuroworld.datasets.cache import cached
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.tables import Tables, listing
-from neuroworld.errors import InputError
+from neuroworld.datasets.tables import Tables, cached
+from neuroworld.errors import InputError, listing
 from neuroworld.samples.settings import Holdout
 from neuroworld.settings import suggest
 

@@ -1,24 +1,13 @@
 """Faults between rows, and between the rows and the config, that show without opening a file."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterator
 from fnmatch import filter as matching
-from typing import TypeVar
 
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.tables import Tables, listing
+from neuroworld.datasets.tables import Tables, grouped
+from neuroworld.errors import listing
 from neuroworld.settings import suggest
-
-Item = TypeVar("Item")
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    """Items that share a key, in their first order."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
 
 
 def run_faults(tables: Tables) -> Iterator[str]:
@@ -68,17 +57,17 @@ def name_faults(tables: Tables) -> Iterator[str]:
             )
 
 
-def side_faults(tables: Tables) -> Iterator[str]:
+def partition_faults(tables: Tables) -> Iterator[str]:
     stimuli = list(tables.stimuli.values())
     given = any(stimulus.split for stimulus in stimuli)
     for stimulus in stimuli:
         if given and not stimulus.split:
             yield f"{tables.origin(stimulus)}: split is empty. Fill it in on every row, or on none."
     for group in grouped(stimuli, lambda s: s.group):
-        if len(sides := {s.split for s in group if s.split}) > 1:
+        if len(partitions := {s.split for s in group if s.split}) > 1:
             yield (
                 f"{tables.origin(group[-1])}: group '{group[0].group}' is in "
-                f"{' and '.join(sorted(sides))}. Put all of a group on one side."
+                f"{' and '.join(sorted(partitions))}. Put all of a group on one side."
             )
 
 
@@ -91,9 +80,9 @@ def split_faults(tables: Tables, settings: Dataset) -> Iterator[str]:
         if name not in known:
             yield f"splits: this study has no split '{name}': {suggest(name, known)}"
         elif name in tables.holdouts:
-            for side, patterns in tables.holdouts[name]:
+            for partition, patterns in tables.holdouts[name]:
                 if not any(matching(tables.stimuli, pattern) for pattern in patterns):
                     yield (
-                        f"splits: no stimulus matches the {side} side of '{name}' "
+                        f"splits: no stimulus matches the {partition} side of '{name}' "
                         f"({listing(patterns)}). Correct the pattern, or use another split."
                     )

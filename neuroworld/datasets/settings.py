@@ -4,12 +4,22 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.samples.settings import Holdout, Scaling, Splitting
 from neuroworld.settings import Settings, suggest
-from neuroworld.simulation.settings import Simulation
+
+
+class Simulation(Settings):
+    subjects: PositiveInt = 4
+    movies: PositiveInt = 10
+    movie_s: float = Field(default=60.0, ge=4)
+    tr_s: PositiveFloat = 1.0
+    planted_variance: float = Field(default=0.5, ge=0, lt=1)
+    """The share of a responding parcel's variance that follows the movie; 0 gives a null study."""
+    seed: NonNegativeInt = 0
+
 
 Names = Annotated[tuple[str, ...], Field(min_length=1)]
 LAYOUT_KEYS = {

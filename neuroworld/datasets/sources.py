@@ -4,9 +4,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
-from neuroworld.datasets.consistency import grouped
-from neuroworld.datasets.tables import Tables, listing
+from neuroworld.artefacts.rows import Stimulus, Viewing
+from neuroworld.datasets.tables import Tables, grouped
+from neuroworld.errors import listing
 
 
 def stimulus_sources(stimulus: Stimulus, transcribe: bool) -> dict[str, tuple[Path, ...]]:
@@ -40,21 +40,11 @@ def stimulus_files(stimulus: Stimulus, tables: Tables) -> list[Path]:
     return list(dict.fromkeys(path for name in tables.modalities for path in sources.get(name, ())))
 
 
-def bold_files(scan: Scan) -> tuple[Path, ...]:
-    """A scan's data; of a folder with one file a volume, the first and the last."""
-    if scan.volume_files is None:
-        return scan.bold
-    first, stop = scan.volume_files
-    return (scan.bold[0] / f"{first}.npy", scan.bold[0] / f"{stop - 1}.npy")
-
-
 def needed_files(tables: Tables) -> list[tuple[Viewing | Stimulus, Path]]:
     """Every file that the chosen modalities and runs need, with the row that names it."""
     needed: list[tuple[Viewing | Stimulus, Path]] = []
     for viewing in tables.viewings:
-        scan = viewing.scan
-        extras = filter(None, (scan.mask, scan.confounds, scan.censor))
-        needed += [(viewing, path) for path in (*bold_files(scan), *extras)]
+        needed += [(viewing, path) for path in viewing.scan.files]
     for stimulus in tables.stimuli.values():
         needed += [(stimulus, path) for path in stimulus_files(stimulus, tables)]
     return needed

@@ -1,25 +1,59 @@
 """The `studyforrest` layout: open parcel series of Forrest Gump, with its annotations as events."""
 
+import shutil
+import tarfile
+from collections.abc import Iterable, Sequence
+from http.client import HTTPException
 from pathlib import Path
+from urllib.request import urlopen
 
-from neuroworld.artefacts.rows import Scan, Side, Stimulus, Viewing
-from neuroworld.datasets.forrest_files import (
-    MODALITIES,
-    RUNS,
-    SUBJECTS,
-    TR_S,
-    VOLUMES,
-    events_file,
-    series_file,
-    upstream_files,
-)
+import numpy as np
+import pandas as pd
+
+from neuroworld.artefacts.manifest import write_folder_manifest
+from neuroworld.artefacts.rows import Partition, Scan, Stimulus, Viewing
+from neuroworld.artefacts.store import atomic
+from neuroworld.artefacts.tsv import write_tsv
+from neuroworld.artefacts.user_table import numbers, read_user_table
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.tables import Tables, listing
-from neuroworld.errors import InputError
+from neuroworld.datasets.tables import Tables
+from neuroworld.errors import InputError, listing
+from neuroworld.settings import Job
+
+SERIES, ANNOTATIONS = "studyforrest-data-aggregate", "studyforrest-data-annotations"
+SUBJECTS = tuple(f"sub-{n:02}" for n in (1, 2, 3, 4, 5, 6, 9, 10, 14, 15, 16, 17, 18, 19, 20))
+VOLUMES = {1: 451, 2: 441, 3: 438, 4: 488, 5: 462, 6: 439, 7: 542, 8: 338}
+RUNS, TR_S = tuple(VOLUMES), 2.0
+MODALITIES = ("video", "audio", "speech", "emotion")
+KINDS = ("conf_visual", "conf_audio", "locations", "music", "emotions_av_1s_events")
+DIALOGUE = f"{ANNOTATIONS}/old/speech/english_dialog.csv"
+
+
+def upstream_series(subject: str, run: int) -> str:
+    return f"{SERIES}/{subject}/shen_fconn/{subject}_task-avmovie_run-{run}_bold.csv"
+
+
+def upstream_annotation(kind: str, run: int) -> str:
+    return f"{ANNOTATIONS}/segments/avmovie/{kind}_run-{run}_events.tsv"
+
+
+def upstream_files(subjects: Iterable[str]) -> list[str]:
+    """All that is read, relative to the folder that holds both repositories."""
+    series = [upstream_series(subject, run) for subject in subjects for run in RUNS]
+    return [*series, *(upstream_annotation(kind, run) for kind in KINDS for run in RUNS), DIALOGUE]
+
+
+def series_file(source: Path, subject: str, run: int) -> Path:
+    return source / "bold" / f"{subject}_run-{run}.npy"
+
+
+def events_file(source: Path, modality: str, run: int) -> Path:
+    return source / "events" / f"part-{run}_{modality}.tsv"
+
 
 LAG_TR = 1
 SHARED_S = 16.0  # consecutive runs show this much of the same film; each keeps half
-SPLITS: dict[int, Side] = {6: "val", 7: "test", 8: "test"}
+SPLITS: dict[int, Partition] = {6: "val", 7: "test", 8: "test"}
 NOTES = (
     "The series were detrended and z-scored over whole runs before their release.",
     "Emotion ratings and speech rate were annotated with hindsight.",
@@ -28,8 +62,9 @@ NOTES = (
 
 def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     source, subjects = folder / "source", settings.chosen(SUBJECTS, faults)
+    files = []
     if settings.root:
-        files = (settings.root_folder / name for name in upstream_files(subjects))
+        files = [settings.root_folder / name for name in upstream_files(subjects)]
         if missing := [path for path in files if not path.is_file()]:
             raise InputError(
                 f"root: these upstream files are not there: {listing(missing, 5)}. Point `root` at "
@@ -63,5 +98,168 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     }
     parcels = source / "parcels.tsv"
     return Tables(
-        tuple(viewings), stimuli, parcels=parcels, lag_tr=LAG_TR, generated=True, notes=NOTES
+        tuple(viewings),
+        stimuli,
+        parcels=parcels,
+        lag_tr=LAG_TR,
+        generator="datasets.studyforrest:prepare",
+        upstream=tuple(files),
+        notes=NOTES,
+    )
+
+
+# Both repositories keep their text files in git itself, so GitHub's archives hold the content.
+ARCHIVE = "https://github.com/psychoinformatics-de/{repository}/archive/{commit}.tar.gz"
+COMMITS = {
+    SERIES: "9f0f805d39506f89aabbb51bee831799b1f37136",
+    ANNOTATIONS: "155097f944f9dc5a8790dd9148016508ab8b18ad",
+}
+LABELS = np.arange(1, 279)
+
+
+def download(upstream: Path) -> None:
+    """Keep the files that are needed; a repository that is already there is skipped."""
+    for repository, commit in COMMITS.items():
+        needed = (name for name in upstream_files(SUBJECTS) if name.startswith(f"{repository}/"))
+        wanted = {name.partition("/")[2]: upstream / name for name in needed}
+        if all(path.exists() for path in wanted.values()):
+            continue
+        url = ARCHIVE.format(repository=repository, commit=commit)
+        try:
+            with urlopen(url, timeout=60) as reply, tarfile.open(fileobj=reply, mode="r|gz") as tar:
+                for member in tar:
+                    name = member.name.partition("/")[2]
+                    if name in wanted and member.isfile() and (content := tar.extractfile(member)):
+                        with atomic(wanted.pop(name)) as scratch, scratch.open("wb") as file:
+                            shutil.copyfileobj(content, file)
+            if wanted:
+                raise tarfile.ReadError(f"it lacks {next(iter(wanted))}")
+        except (OSError, HTTPException, tarfile.TarError) as error:
+            raise InputError(
+                f"{url} could not be downloaded ({error}). Run the `fetch` target where there is a "
+                "network, or clone both repositories into one folder and name it as `root`."
+            ) from error
+
+
+def write_study(upstream: Path, subjects: Sequence[str], source: Path) -> None:
+    """Write every file that the layout's rows name."""
+    write_tsv(source / "parcels.tsv", pd.DataFrame({"id": LABELS}))
+    for run in RUNS:
+        for modality, events in annotation_events(upstream, run).items():
+            with atomic(events_file(source, modality, run)) as scratch:
+                events.round(9).to_csv(scratch, sep="\t", index=False, na_rep="n/a")
+        for subject in subjects:
+            with atomic(series_file(source, subject, run)) as scratch:
+                np.save(scratch, _series(upstream / upstream_series(subject, run), VOLUMES[run]))
+
+
+def _series(path: Path, volumes: int) -> np.ndarray:
+    """Volumes by all labels, with NaN for those that this subject lacks."""
+    try:
+        table = pd.read_csv(path, dtype=np.float32).rename(columns=int)
+        if len(table) != volumes or table.isna().any(axis=None):
+            raise ValueError(f"it does not have {volumes} full rows")
+    except ValueError as error:
+        raise InputError(f"{path} is not the upstream file ({error}). Fetch it again.") from error
+    return table.reindex(columns=LABELS).to_numpy(np.float32)
+
+
+# Where each run starts in the time of the whole film, which the dialogue uses.
+START_S = dict(
+    zip(RUNS, (0, 886, 1752.08, 2612.16, 3572.2, 4480.28, 5342.36, 6410.44), strict=True)
+)
+SPEAKERS = {"narrator": "FORREST (V.O.)", "forrest": "FORREST", "jenny": "JENNY", "dan": "LT. DAN"}
+QUIETEST = 1e-4  # of full scale; keeps the logarithm of digital silence in range
+TEXT = {"phash", "character", "artist", "title", "year", "person", "text"}
+TEXT |= {"major_location", "setting", "locale", "int_or_ext", "flow_of_time", "time_of_day"}
+
+
+def annotation_events(upstream: Path, run: int) -> dict[str, pd.DataFrame]:
+    """Tables of `onset`, `duration` and numbers, by modality."""
+
+    def annotation(kind: str) -> pd.DataFrame:
+        return _read(upstream / upstream_annotation(kind, run))
+
+    parts = {
+        "video": [_frames(annotation("conf_visual")), *_shots(annotation("locations"))],
+        "audio": [_sound(annotation("conf_audio")), _music(annotation("music"))],
+        "speech": [_speech(_read(upstream / DIALOGUE), run)],
+        "emotion": [annotation("emotions_av_1s_events").drop(columns="character").assign(shown=1)],
+    }
+    return {modality: pd.concat(tables) for modality, tables in parts.items()}
+
+
+def _read(path: Path) -> pd.DataFrame:
+    table = read_user_table(path)
+    return table.assign(**{name: numbers(table, name, path) for name in table if name not in TEXT})
+
+
+def _events(times: pd.DataFrame, **columns: object) -> pd.DataFrame:
+    return times[["onset", "duration"]].assign(**columns)
+
+
+def _change(values: pd.Series) -> pd.Series:
+    return values.diff().abs().fillna(0)
+
+
+def _frames(frames: pd.DataFrame) -> pd.DataFrame:
+    return _events(
+        frames,
+        brightness=frames.brmean,
+        brightness_change=np.log1p(_change(frames.brmean)),
+        left_right=frames.brlr,
+        left_right_change=np.log1p(_change(frames.brlr)),
+        up_down=frames.brud,
+        up_down_change=np.log1p(_change(frames.brud)),
+        picture_change=frames.norm_diff,
+        moving=(frames.norm_diff > 0).astype(int),
+    )
+
+
+def _shots(shots: pd.DataFrame) -> list[pd.DataFrame]:
+    outdoors, night = shots.int_or_ext == "ext", shots.time_of_day == "night"
+    new_setting = shots.setting != shots.setting.shift()
+    return [
+        _events(shots, outdoors=outdoors.astype(int), night=night.astype(int)),
+        _events(shots, cut=1, new_setting=new_setting.astype(int)).assign(duration=0),
+    ]
+
+
+def _sound(frames: pd.DataFrame) -> pd.DataFrame:
+    level = np.log(frames.rms.clip(lower=QUIETEST))
+    return _events(
+        frames,
+        rms=frames.rms,
+        level=level - np.log(QUIETEST),
+        level_change=_change(level),
+        balance=frames.lrdiff,
+        imbalance=frames.lrdiff.abs(),
+    )
+
+
+def _music(pieces: pd.DataFrame) -> pd.DataFrame:
+    return _events(pieces, music=1, foreground_music=pieces.fg)
+
+
+def _speech(lines: pd.DataFrame, run: int) -> pd.DataFrame:
+    """From the English dialogue, whose times the German dubbing follows."""
+    lines = lines[lines.end > lines.start]
+    onset_s, end_s = (
+        (lines[edge] - START_S[run]).clip(0, TR_S * VOLUMES[run]) for edge in ("start", "end")
+    )
+    times = pd.DataFrame({"onset": onset_s, "duration": end_s - onset_s})
+    words_hz = lines.text.str.split().str.len() / (lines.end - lines.start)
+    speakers = {key: (lines.person == name).astype(int) for key, name in SPEAKERS.items()}
+    return _events(times, speech=1, words_hz=words_hz, **speakers)[times.duration > 0]
+
+
+def prepare(settings: Dataset, manifest: Path, job: Job) -> None:
+    """Download the study, unless the user has it, and write it in the forms that jobs read."""
+    upstream = settings.root_folder if settings.root else manifest.with_name("upstream")
+    if not settings.root:
+        download(upstream)
+    write_study(upstream, settings.chosen(SUBJECTS, []), manifest.parent)
+    commits = None if settings.root else COMMITS
+    write_folder_manifest(
+        manifest, ["*.tsv", "bold/*", "events/*"], job.provenance | {"commits": commits}
     )

@@ -1,19 +1,94 @@
 """The `table` layout: runs.tsv and stimuli.tsv in the study's folder."""
 
+import math
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from neuroworld.artefacts.rows import SIDES, Scan, Stimulus, Viewing
+import pandas as pd
+
+from neuroworld.artefacts.rows import PARTITIONS, Scan, Stimulus, Viewing
+from neuroworld.artefacts.tsv import write_tsv
+from neuroworld.artefacts.user_table import BLANKS, numbers, read_user_table
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.sheet import Cells, Columns, read_sheet
-from neuroworld.datasets.tables import Tables, listing
+from neuroworld.datasets.tables import Tables
 from neuroworld.datasets.timing import read_sidecar, run_timing
-from neuroworld.errors import InputError
+from neuroworld.errors import InputError, listing
 from neuroworld.fmri.spaces import ARRAY_SUFFIXES
+
+NAMES = ("subject", "session", "run", "stimulus", "group")
+Cells = dict[str, Any]
+
+
+class Line(NamedTuple):
+    origin: str
+    cells: Cells  # only those that are filled in
+    sound: bool  # its required and numeric cells are
+
+
+@dataclass(frozen=True)
+class Columns:
+    required: Sequence[str]
+    numeric: Sequence[str]
+    others: Sequence[str]
+    prefixes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sheet:
+    lines: list[Line] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
+
+
+def read_sheet(path: Path, columns: Columns, faults: list[str]) -> Sheet:
+    try:
+        table = read_user_table(path, columns.required)
+    except InputError as error:
+        faults.append(str(error))
+        return Sheet()
+    if table.empty:
+        faults.append(f"{path} has a header but no rows. Add them.")
+    # `Onset (s)` is `onset_s`, unless that column is there too.
+    joined = {name: re.sub(r"[\s()\[\]]+", "_", name).strip("_") for name in table.columns}
+    table = table.rename(columns={old: new for old, new in joined.items() if new not in table})
+    table = table.loc[:, ~table.columns.duplicated()]
+    values = {key: numbers(table, key, path, faults) for key in columns.numeric if key in table}
+    lines = []
+    for index, (line, text) in enumerate(table.to_dict("index").items()):
+        origin = f"{path}, line {line}"
+        cells: Cells = {key: cell for key, cell in text.items() if cell.lower() not in BLANKS}
+        # A subject may well be called NA.
+        cells |= {key: text[key] for key in columns.required if key in NAMES and text[key]}
+        cells |= {key: plain_name(cells[key]) for key in NAMES if key in cells}
+        cells |= {key: float(column[index]) for key, column in values.items() if key in cells}
+        if empty := [key for key in columns.required if key not in cells]:
+            faults.append(f"{origin}: {' and '.join(empty)} must be filled in.")
+        unread = any(math.isnan(cells[key]) for key in values if key in cells)
+        lines.append(Line(origin, cells, sound=not (empty or unread)))
+    return Sheet(lines, _ignored(path, list(table.columns), columns))
+
+
+def plain_name(name: str) -> str:
+    """One spelling for accents and spaces, each of which can be typed in several ways."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _ignored(path: Path, names: list[str], columns: Columns) -> tuple[str, ...]:
+    """Name the other columns, since a misspelt `onset_s` would shift a run without a word."""
+    known = [*columns.required, *columns.numeric, *columns.others]
+    unused, others = set(known) - set(names), []
+    for name in names:
+        if name not in known and not name.startswith(columns.prefixes):
+            near = get_close_matches(name, sorted(unused), n=1, cutoff=0.65)
+            others.append(f"'{name}'" + (f" (did you mean '{near[0]}'?)" if near else ""))
+    return (f"These columns of {path.name} are ignored: {listing(others)}.",) if others else ()
+
 
 TIMES = ("onset_s", "stimulus_start_s", "duration_s")
 EXTRAS = ("mask", "confounds", "censor")
@@ -139,8 +214,8 @@ def _stimulus(row: Cells, root: Path) -> Stimulus:
     if track is not None and (track < 0 or track % 1):
         raise InputError(f"audio_track is {track:g}. Give the track's number, counted from 0.")
     split = row["split"].lower() if "split" in row else None
-    if split not in (None, *SIDES):
-        raise InputError(f"split is '{row['split']}'. Use one of: {', '.join(SIDES)}.")
+    if split not in (None, *PARTITIONS):
+        raise InputError(f"split is '{row['split']}'. Use one of: {', '.join(PARTITIONS)}.")
     video = (media["video"],) if "video" in media else ()
     return Stimulus(
         name=row["stimulus"],
@@ -154,3 +229,31 @@ def _stimulus(row: Cells, root: Path) -> Stimulus:
         features=features,
         features_hz=hz if features else None,
     )
+
+
+def write_tables(
+    viewings: list[Viewing], stimuli: list[Stimulus], outputs: dict[str, Path]
+) -> None:
+    """Write out the two tables of any layout, for users to see how it was read."""
+    rows = {"runs": map(_run_cells, viewings), "stimuli": map(_stimulus_cells, stimuli)}
+    for name, cells in rows.items():
+        table = pd.DataFrame(cells).dropna(axis="columns", how="all")
+        write_tsv(outputs[name], table.rename(columns={"name": "stimulus", "tr_s": "tr"}))
+
+
+def _run_cells(viewing: Viewing) -> Cells:
+    row = viewing.model_dump(mode="json")
+    scan = row.pop("scan")
+    bold, key, extent = "|".join(scan.pop("bold")), scan.pop("key"), scan.pop("volume_files")
+    if extent:
+        bold += f"/{extent[0]}.npy to {extent[1] - 1}.npy"
+    return row | {"bold": f"{bold}:{key}" if key else bold} | scan
+
+
+def _stimulus_cells(stimulus: Stimulus) -> Cells:
+    row = stimulus.model_dump(mode="json")
+    for kind in ("video", "audio"):
+        row[kind] = " to ".join(row[kind][:1] + row[kind][1:][-1:]) or None
+    for kind in ("events", "features"):
+        row |= {f"{kind}_{modality}": path for modality, path in row.pop(kind).items()}
+    return row

@@ -1,10 +1,17 @@
-"""What every layout yields."""
+"""What every layout yields, and what opening a study's files has shown."""
 
-from collections.abc import Iterable
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
+from neuroworld import __version__
 from neuroworld.artefacts.rows import Stimulus, Viewing
+from neuroworld.artefacts.store import digest, read_json, write_json
+from neuroworld.errors import InputError
 from neuroworld.samples.settings import Holdout
 
 
@@ -19,12 +26,18 @@ class Tables:
     atlas: str | None = None  # such as `schaefer1000`, when the layout fixes it for parcel arrays
     lag_tr: int | None = None  # the layout's own default
     holdouts: dict[str, Holdout] = field(default_factory=dict)
-    generated: bool = False  # the `prepare` rule makes the files, so they may not exist yet
+    generator: str | None = None  # the `module:function` with which the rule `prepare` makes files
+    upstream: tuple[Path, ...] = ()  # the user's files that the generator reads
     simulated: bool = False
     notes: tuple[str, ...] = ()  # what was left out or assumed, for `check` and the report
     unread: tuple[Path, ...] = ()  # files that would list more runs, but are not there
     transcribe: bool = False  # sound without a transcript is transcribed
     origins: dict[Viewing | str, str] = field(default_factory=dict)  # rows' files and lines
+
+    @property
+    def generated(self) -> bool:
+        """Whether the files that the rows name may not exist yet."""
+        return self.generator is not None
 
     def origin(self, row: Viewing | Stimulus) -> str:
         """Where a row came from, for messages."""
@@ -33,8 +46,42 @@ class Tables:
         return self.origins.get(row, f"subject '{row.subject}', run '{row.run}'")
 
 
-def listing(items: Iterable[object], limit: int = 20) -> str:
-    """Names for one message, cut short when there are many."""
-    names = [str(item) for item in items]
-    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
+Item = TypeVar("Item")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    """Items that share a key, in their first order."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+@dataclass
+class Findings:
+    faults: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    parcels: int | None = None  # where parcel arrays or their table show how many
+
+    @contextmanager
+    def collecting(self, origin: str) -> Iterator[None]:
+        """List a block's `InputError` under the row that it is about, and carry on."""
+        try:
+            yield
+        except InputError as error:
+            self.faults.append(f"{origin}: {error}")
+
+
+KIND, VERSION = "cache", 1
+
+
+def cached(folder: Path, name: str, depends_on: object, compute: Callable[[], Any]) -> Any:
+    """What `compute` returns, as JSON holds it; computed again only when `depends_on` changes."""
+    path, key = folder / ".cache" / f"{name}.json", digest([__version__, depends_on])
+    with suppress(InputError):
+        stored = read_json(path, KIND, VERSION)
+        if stored["key"] == key:
+            return stored["value"]
+    value = json.loads(json.dumps(compute(), default=str))
+    write_json(path, KIND, VERSION, {"key": key, "value": value})
+    return value

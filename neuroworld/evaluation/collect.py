@@ -1,10 +1,16 @@
 """From the joined tables of all fits to the tidy tables that users read."""
 
+from pathlib import Path
+from typing import Any
+
 import pandas as pd
 
+from neuroworld.artefacts.scalers import read_scalers
+from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.evaluation import intervals
 
 KEY = ["split", "model", "seed", "condition", "modalities", "horizon"]
+PER_FIT = ("summary", "draws", "runs", "parcels", "steps", "audit", "training")
 METRICS = ["pearson", "r", "cls_top1", "cls_top10"]
 
 
@@ -32,3 +38,38 @@ def tidy_tables(joined: dict[str, pd.DataFrame], parcels: pd.DataFrame) -> dict[
         "audit": joined["audit"],
         "training": joined["training"],
     }
+
+
+def labelled(
+    name: str, table: pd.DataFrame, prefix_tr: int, inputs: dict[str, str], data: str
+) -> pd.DataFrame:
+    """With its key columns first, and what it rests on last; `inputs` is by split."""
+    if name == "scores":
+        table = table.assign(prefix_tr=prefix_tr)
+    leading = [column for column in KEY if column in table]
+    table = table[leading + [column for column in table if column not in leading]]
+    return table.assign(inputs=table["split"].map(inputs), data=data)
+
+
+def write_tables(
+    fits: list[dict[str, Any]],
+    splits: list[str],
+    prefix_tr: int,
+    data: str,
+    inputs: dict[str, Any],
+    outputs: dict[str, Path],
+) -> None:
+    """`inputs` has each of `PER_FIT` for every fit, and `separation` and `scalers` by split."""
+    joined = {
+        name: pd.concat(
+            read_tsv(path).assign(**fit) for path, fit in zip(inputs[name], fits, strict=True)
+        )
+        for name in PER_FIT
+    }
+    audits = (
+        read_tsv(p).assign(split=s) for p, s in zip(inputs["separation"], splits, strict=True)
+    )
+    joined["audit"] = pd.concat([joined["audit"], *audits])
+    caveats = {s: read_scalers(p).inputs for p, s in zip(inputs["scalers"], splits, strict=True)}
+    for name, table in tidy_tables(joined, read_tsv(inputs["parcel_table"])).items():
+        write_tsv(outputs[name], labelled(name, table, prefix_tr, caveats, data))

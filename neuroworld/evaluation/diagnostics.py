@@ -1,13 +1,17 @@
 """Examples to draw: forecast against truth for a few parcels, and a look at the latent space."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import torch
 
-from neuroworld.artefacts.samples import Samples
+from neuroworld.artefacts.samples import Samples, read_samples
+from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.evaluation import protocol
-from neuroworld.models.base import Forecaster
-from neuroworld.training.ridge import eigen
+from neuroworld.linear.ridge import eigen
+from neuroworld.models import neuroworld
+from neuroworld.models.base import Forecaster, load
 from neuroworld.world.model import WorldModel
 
 QUANTILES = (1.0, 0.9, 0.5)  # the best parcel, a good one and a typical one
@@ -26,11 +30,11 @@ def traces(
     ranked = usable[np.argsort(np.nan_to_num(on_val.to_numpy()[usable]))]
     rows, volumes = segment.rows, np.arange(segment.volumes)
     shared = {
-        "subject": test.shape.subjects[segment.subject],
+        "subject": test.info.subjects[segment.subject],
         "run": segment.run,
         "stimulus": segment.stimulus,
         "volume": segment.first_volume + volumes,
-        "film_s": segment.film_start_s + volumes * test.shape.tr_s,
+        "film_s": segment.film_start_s + volumes * test.info.tr_s,
         "step": steps[rows],
     }
     tables = [
@@ -62,3 +66,19 @@ def latent_space(world: WorldModel, test: Samples, request: protocol.Request) ->
         points = pd.DataFrame((path @ plane).numpy(), columns=["pc1", "pc2"])
         tables.append(points.reset_index(names="step").assign(kind=kind))
     return pd.concat(tables)[LATENT_COLUMNS]
+
+
+def write_examples(
+    prefix_tr: int, data: str, inputs: dict[str, Path], outputs: dict[str, Path]
+) -> None:
+    model, test = load(inputs["weights"]), read_samples(inputs["test"])
+    scores, ids = read_tsv(inputs["scores"]), read_tsv(inputs["parcels"])["id"]
+    horizon = int(scores["horizon"].iloc[0])
+    on_val = scores[(scores["side"] == "val") & (scores["horizon"] == horizon)].set_index("parcel")
+    ranking = on_val["pearson"].reindex(ids.index).set_axis(ids)
+    requests = protocol.rollouts(test, horizon, prefix_tr)
+    latent = pd.DataFrame(columns=LATENT_COLUMNS)
+    if isinstance(model, neuroworld.Model):
+        latent = latent_space(model.world, test, requests[0])
+    for name, table in {"traces": traces(model, test, requests, ranking), "latent": latent}.items():
+        write_tsv(outputs[name], table.assign(data=data))

@@ -4,21 +4,27 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from neuroworld.artefacts.samples import Samples
+from neuroworld.artefacts.samples import Samples, read_samples
+from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.errors import InputError
 from neuroworld.evaluation import metrics, protocol
-from neuroworld.evaluation.identification import MIN_POOL, hits, identify
-from neuroworld.evaluation.mismatch import mismatched_bins
-from neuroworld.evaluation.resampling import Resampling, resample
-from neuroworld.models.base import Forecaster
+from neuroworld.evaluation.audit import audit_model
+from neuroworld.evaluation.intervals import Resampling, resample
+from neuroworld.evaluation.metrics import MIN_POOL, hits, identify
+from neuroworld.evaluation.protocol import mismatched_bins
+from neuroworld.hardware import choose_device
+from neuroworld.models.base import Forecaster, load
+from neuroworld.settings import Job
 
 log = logging.getLogger("neuroworld")
 
 MIN_SCORED = 3  # two points always correlate perfectly
+LOG_COLUMNS = ["stage", "epoch", "train_loss", "val_loss", "effective_rank", "kept"]
 Tables = dict[str, pd.DataFrame]
 
 
@@ -87,9 +93,9 @@ def _sums(samples: Samples, forecast: np.ndarray, index: int, rows: np.ndarray) 
     return metrics.sums(forecast[rows], samples.bold[rows]) * samples.observed[index]
 
 
-def _by_parcel(by_run: list[np.ndarray], side: str) -> pd.DataFrame:
+def _by_parcel(by_run: list[np.ndarray], partition: str) -> pd.DataFrame:
     values = metrics.mean_present(np.array(by_run), axis=0)
-    return pd.DataFrame({"side": side, "parcel": np.arange(len(values)), "pearson": values})
+    return pd.DataFrame({"side": partition, "parcel": np.arange(len(values)), "pearson": values})
 
 
 def score_forecast(
@@ -109,7 +115,7 @@ def score_forecast(
         by_parcel.append(metrics.correlation(by_unit.sum(0)))
         segment = samples.segments[index]
         runs[index] = {
-            "subject": samples.shape.subjects[segment.subject],
+            "subject": samples.info.subjects[segment.subject],
             "run": segment.run,
             "stimulus": segment.stimulus,
             "group": segment.group,
@@ -158,3 +164,23 @@ def _by_step(samples: Samples, forecast: np.ndarray, steps: np.ndarray) -> pd.Da
         totals[0] = observed[rows].sum(0)
         found.append((step, float(metrics.pearson(totals * (totals[0] >= MIN_SCORED)))))
     return pd.DataFrame(found, columns=["step", "pearson"])
+
+
+def write_scores(
+    weights: Path,
+    test: Path,
+    val: Path,
+    horizons: list[int],
+    prefix_tr: int,
+    outputs: dict[str, Path],
+    job: Job,
+) -> None:
+    model = load(weights, choose_device(job.compute))
+    scored, validation = (
+        read_samples(p).with_modalities(model.info.modalities) for p in (test, val)
+    )
+    tables = score_model(model, scored, validation, horizons, prefix_tr)
+    tables["audit"] = audit_model(model, scored, horizons[0], prefix_tr)
+    tables["training"] = pd.DataFrame(model.log, columns=LOG_COLUMNS)
+    for name, table in tables.items():
+        write_tsv(outputs[name], table)

@@ -4,42 +4,49 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from neuroworld.artefacts.rows import Side
-from neuroworld.artefacts.samples import Samples, Segment
+from neuroworld.artefacts.rows import PARTITIONS, Partition
+from neuroworld.artefacts.samples import Samples, Segment, read_samples
+from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.errors import raise_faults
 from neuroworld.samples.streams import film_signature
 
 
-def audit_split(sides: Mapping[Side, Samples]) -> pd.DataFrame:
+def audit_split(partitions: Mapping[Partition, Samples]) -> pd.DataFrame:
     """Raise on any overlap; otherwise return the checks that passed."""
     faults = {
-        "group on two sides": _shared(sides, lambda _, segment: segment.group, "share a group"),
-        "film time on two sides": _overlapping(sides),
-        "copied BOLD on two sides": _shared(sides, _bold_signature, "hold the same BOLD"),
-        "copied stimulus on two sides": _shared(sides, _stimulus_signature, "are the same film"),
+        "group on two sides": _shared(
+            partitions, lambda _, segment: segment.group, "share a group"
+        ),
+        "film time on two sides": _overlapping(partitions),
+        "copied BOLD on two sides": _shared(partitions, _bold_signature, "hold the same BOLD"),
+        "copied stimulus on two sides": _shared(
+            partitions, _stimulus_signature, "are the same film"
+        ),
     }
     raise_faults([fault for found in faults.values() for fault in found])
     return pd.DataFrame({"check": list(faults), "largest_change": np.nan, "passed": True})
 
 
-def _describe(side: str, samples: Samples, segment: Segment) -> str:
-    return (
-        f"'{segment.stimulus}' ({side}; {samples.shape.subjects[segment.subject]}, {segment.run})"
-    )
+def _describe(partition: str, samples: Samples, segment: Segment) -> str:
+    subject = samples.info.subjects[segment.subject]
+    return f"'{segment.stimulus}' ({partition}; {subject}, {segment.run})"
 
 
 def _shared(
-    sides: Mapping[Side, Samples], signature: Callable[[Samples, Segment], str | None], what: str
+    partitions: Mapping[Partition, Samples],
+    signature: Callable[[Samples, Segment], str | None],
+    what: str,
 ) -> list[str]:
     holders: dict[str, dict[str, str]] = defaultdict(dict)
-    for side, samples in sides.items():
+    for partition, samples in partitions.items():
         for segment in samples.segments:
             if (key := signature(samples, segment)) is not None:
-                holders[key].setdefault(side, _describe(side, samples, segment))
+                holders[key].setdefault(partition, _describe(partition, samples, segment))
     return [
         f"The split leaks: {' and '.join(found.values())} {what}. Remove the copy, or give both "
         "one `group` and one `split`."
@@ -60,12 +67,12 @@ def _stimulus_signature(samples: Samples, segment: Segment) -> str | None:
     return film_signature(samples.stimulus[segment.bin_row :][: segment.volumes])
 
 
-def _overlapping(sides: Mapping[Side, Samples]) -> list[str]:
+def _overlapping(partitions: Mapping[Partition, Samples]) -> list[str]:
     spans = defaultdict(set)
-    for side, samples in sides.items():
+    for partition, samples in partitions.items():
         for s in samples.segments:
             spans[s.stimulus].add(
-                (side, s.film_start_s, s.film_start_s + s.volumes * samples.shape.tr_s)
+                (partition, s.film_start_s, s.film_start_s + s.volumes * samples.info.tr_s)
             )
     return [
         f"The split leaks: '{stimulus}' at {max(a[1], b[1]):.0f} s is in both {a[0]} and {b[0]}."
@@ -73,3 +80,9 @@ def _overlapping(sides: Mapping[Side, Samples]) -> list[str]:
         for a, b in combinations(sorted(own), 2)
         if a[0] != b[0] and max(a[1], b[1]) < min(a[2], b[2])
     ]
+
+
+def write_audit(inputs: dict[str, Path], audit: Path) -> None:
+    write_tsv(
+        audit, audit_split({partition: read_samples(inputs[partition]) for partition in PARTITIONS})
+    )

@@ -10,8 +10,7 @@ import numpy as np
 
 from neuroworld.artefacts.rows import Scan
 from neuroworld.artefacts.user_table import BLANKS
-from neuroworld.errors import InputError
-from neuroworld.fmri.reading import reading
+from neuroworld.errors import InputError, reading
 
 ROW_COUNTERS = ("", "volume", "time", "index", "tr")  # headers of a column that is no parcel
 

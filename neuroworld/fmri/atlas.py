@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
+from nibabel.gifti import GiftiImage
 
-from neuroworld.errors import InputError
-from neuroworld.fmri.reading import reading
+from neuroworld.errors import InputError, reading
+from neuroworld.fmri.schaefer import fslr_labels, fslr_mesh_paths
 
 CORTEX = ("CIFTI_STRUCTURE_CORTEX_LEFT", "CIFTI_STRUCTURE_CORTEX_RIGHT")
 
@@ -141,3 +142,15 @@ def _whole(path: Path, values: np.ndarray) -> np.ndarray:
             "resampled it, use nearest-neighbour interpolation."
         )
     return ids
+
+
+def read_mesh(kind: Literal["midthickness", "sphere"]) -> tuple[np.ndarray, np.ndarray]:
+    """Vertices (2, V, 3) in millimetres, and faces (2, F, 3)."""
+    meshes = [GiftiImage.from_filename(path) for path in fslr_mesh_paths(kind)]
+    vertices, faces = zip(*(m.agg_data(("pointset", "triangle")) for m in meshes), strict=True)
+    return np.array(vertices, float), np.array(faces)
+
+
+def vertex_labels(parcels: int) -> np.ndarray:
+    """(2, V) Schaefer ids; 0 is the medial wall."""
+    return fslr_labels(parcels).reshape(2, -1)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuroworld.artefacts.rows import SIDES
+from neuroworld.artefacts.rows import PARTITIONS
 from neuroworld.artefacts.scalers import BoldScaler
 from neuroworld.artefacts.series import Series
 from neuroworld.fmri.settings import Cleaning
 
-UNUSED = -1  # the side of a volume that no split uses; other volumes hold an index into SIDES
-TRAIN = SIDES.index("train")
+UNUSED = -1  # the side of a volume that no split uses; other volumes hold an index into PARTITIONS
+TRAIN = PARTITIONS.index("train")
 RESTART_S = 30.0  # a drift estimate older than this is no longer one
 
 
@@ -63,7 +63,7 @@ def remove_drift(
     return filtered, has_past
 
 
-def filter_run(series: Series, sides: np.ndarray, tr_s: float, settings: Cleaning) -> Filtered:
+def filter_run(series: Series, partitions: np.ndarray, tr_s: float, settings: Cleaning) -> Filtered:
     """Filter a run whose volumes lie on `sides` of a split."""
     mode = mode_of(series, settings)
     if mode == "scale":
@@ -74,12 +74,12 @@ def filter_run(series: Series, sides: np.ndarray, tr_s: float, settings: Cleanin
     parcels = series.values.shape[1]
     joined = np.hstack([series.values, series.confounds])
     filtered, valid = np.zeros(joined.shape, np.float32), np.zeros(len(joined), bool)
-    for side in np.unique(sides[sides != UNUSED]):
+    for partition in np.unique(partitions[partitions != UNUSED]):
         # One run can hold several sides; held-out volumes must not reach training through the
         # filter's memory.
-        usable = series.keep & (sides <= side)
+        usable = series.keep & (partitions <= partition)
         values, has_past = remove_drift(joined, usable, tr_s, settings.high_pass_hz)
-        own = sides == side
+        own = partitions == partition
         filtered[own], valid[own] = values[own], has_past[own]
     filtered[:, np.flatnonzero(np.isnan(series.values).all(axis=0))] = np.nan
     confounds = dict(zip(series.confound_names, filtered[:, parcels:].T, strict=True))
@@ -110,9 +110,12 @@ def _design(run: Filtered, names: Sequence[str]) -> np.ndarray:
     return np.column_stack([*(run.confounds.get(name, absent) for name in names), absent + 1])
 
 
-def fit_scaler(runs: Sequence[Filtered], sides: Sequence[np.ndarray]) -> BoldScaler:
+def fit_scaler(runs: Sequence[Filtered], partitions: Sequence[np.ndarray]) -> BoldScaler:
     """Least squares on `train` volumes, each parcel over the runs in which it has data."""
-    chosen = [(run, run.valid & (side == TRAIN)) for run, side in zip(runs, sides, strict=True)]
+    chosen = [
+        (run, run.valid & (partition == TRAIN))
+        for run, partition in zip(runs, partitions, strict=True)
+    ]
     chosen = [(run, rows) for run, rows in chosen if rows.any()]
     names = tuple(sorted({name for run, _ in chosen for name in run.confounds}))
     parcels, columns = runs[0].values.shape[1], len(names) + 1

@@ -10,8 +10,7 @@ import pandas as pd
 
 from neuroworld.artefacts.rows import Scan
 from neuroworld.artefacts.user_table import numbers, read_user_table
-from neuroworld.errors import InputError
-from neuroworld.fmri.reading import reading
+from neuroworld.errors import InputError, reading
 from neuroworld.fmri.settings import Parcellation
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")

@@ -1,25 +1,37 @@
 """From one BOLD run to its raw parcel series."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from nibabel.affines import apply_affine
+from tqdm import tqdm
 
+from neuroworld.artefacts.manifest import read_manifests, write_manifest
 from neuroworld.artefacts.rows import Scan
-from neuroworld.artefacts.series import Series
-from neuroworld.errors import InputError
+from neuroworld.artefacts.series import Series, read_series_provenance, write_series
+from neuroworld.artefacts.stamps import stamped
+from neuroworld.artefacts.store import (
+    Header,
+    digest,
+    file_digest,
+    slug,
+)
+from neuroworld.artefacts.tsv import read_tsv
+from neuroworld.errors import InputError, raise_faults
 from neuroworld.fmri.arrays import in_parcel_order, open_array
 from neuroworld.fmri.atlas import Atlas, Grid, Volume, read_atlas, read_volume
-from neuroworld.fmri.bold import Bold, open_bold
+from neuroworld.fmri.bold import Bold, Tile, open_bold
 from neuroworld.fmri.confounds import read_nuisance
-from neuroworld.fmri.matching import check_own_atlas
-from neuroworld.fmri.means import count_points, parcel_means
-from neuroworld.fmri.schaefer import schaefer_size_in_name
+from neuroworld.fmri.matching import Atlases, check_own_atlas
+from neuroworld.fmri.schaefer import FSLR_VERTICES, fslr_cortex, schaefer_size_in_name
 from neuroworld.fmri.settings import Parcellation
 from neuroworld.fmri.spaces import is_parcel_array
-from neuroworld.fmri.surface import FSLR_VERTICES, fslr_cortex
+from neuroworld.settings import Job
+
+log = logging.getLogger("neuroworld")
 
 
 def parcellate_files(bold: Path, atlas: Path) -> pd.DataFrame:
@@ -118,3 +130,99 @@ def _share_in_view(labels: Volume, grid: Grid, ids: np.ndarray) -> np.ndarray:
     _, inside = grid.nearest(apply_affine(labels.grid.affine, voxels))
     sizes = count_points(columns, np.ones(len(columns), bool), len(ids))
     return count_points(columns, inside, len(ids)) / np.maximum(sizes, 1)
+
+
+def parcel_means(
+    tiles: Iterable[Tile], columns: np.ndarray, n_volumes: int, n_parcels: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Means (T, P) over the points that hold data, and which points those are.
+
+    `columns` gives each point's parcel, or -1. A point that is zero or not finite throughout
+    holds no data. Where a point that does is not finite, its parcel is NaN for that volume.
+    """
+    sums = np.zeros((n_volumes, n_parcels))
+    holes = np.zeros((n_volumes, n_parcels), np.int32)
+    has_data, ever_finite = np.zeros(len(columns), bool), np.zeros(len(columns), bool)
+    order = np.empty(len(columns), np.intp)  # the point behind each of those flags
+    span = None
+    for first_volume, first_point, values in tiles:
+        if span != (span := slice(first_point, first_point + values.shape[1])):
+            by_parcel = np.argsort(columns[span], kind="stable")
+            order[span] = by_parcel + first_point
+            members = by_parcel[np.count_nonzero(columns[span] < 0) :]
+            parcels, starts = np.unique(columns[span][members], return_index=True)
+            flags = slice(span.stop - len(members), span.stop)
+        if not len(members):
+            continue
+        rows = slice(first_volume, first_volume + len(values))
+        block = values.take(members, axis=1)
+        finite = np.isfinite(block)
+        if not finite.all():
+            block[~finite] = 0
+            holes[rows, parcels] += np.add.reduceat(~finite, starts, axis=1, dtype=np.int32)
+        ever_finite[flags] |= finite.any(axis=0)
+        has_data[flags] |= (block != 0).any(axis=0)
+        sums[rows, parcels] += np.add.reduceat(block.astype(np.float64), starts, axis=1)
+
+    has_data[order], ever_finite[order] = has_data.copy(), ever_finite.copy()
+    counts = count_points(columns, has_data, n_parcels)
+    means = (sums / np.where(counts, counts, np.nan)).astype(np.float32)
+    means[holes > count_points(columns, ~ever_finite, n_parcels)] = np.nan
+    return means, has_data
+
+
+def count_points(columns: np.ndarray, chosen: np.ndarray, n_parcels: int) -> np.ndarray:
+    """How many of the chosen points each parcel has."""
+    return np.bincount(columns[chosen & (columns >= 0)], minlength=n_parcels)
+
+
+def write_subject(
+    scans: dict[str, Scan],
+    settings: Parcellation,
+    parcels: Path,
+    atlas: Path,
+    manifest: Path,
+    job: Job,
+) -> None:
+    """Write the raw series of one subject's runs, leaving alone those that are up to date."""
+    table, fetched = read_tsv(parcels), read_manifests([atlas])
+    atlases = Atlases(fetched, settings)
+    shared = {
+        "settings": stamped(settings),
+        "code": job.code,
+        "parcels": digest(table[["id", "name"]].to_numpy().tolist()),
+        "atlas_sha256": {name: file_digest(file) for name, file in fetched.items()},
+    }
+    files, faults = {}, []
+    for run, scan in tqdm(scans.items(), "Parcellating", unit="run", delay=2):
+        provenance = shared | {"scan": stamped(scan)}
+        files[run] = manifest.with_suffix("") / f"{slug(run)}.safetensors"
+        if not _is_current(files[run], provenance):
+            try:
+                series = parcellate_scan(scan, table, settings, atlases.for_scan)
+            except InputError as error:
+                faults.append(str(error))
+            else:
+                _warn_of_gaps(run, scan, series, settings)
+                write_series(files[run], series, provenance)
+    raise_faults(faults)
+    write_manifest(manifest, files, job.provenance)
+
+
+def _is_current(path: Path, provenance: Header) -> bool:
+    try:
+        return read_series_provenance(path) == provenance
+    except InputError:
+        return False
+
+
+def _warn_of_gaps(name: str, scan: Scan, series: Series, settings: Parcellation) -> None:
+    masked, censored = np.isnan(series.values[0]).sum(), (~series.keep).sum()
+    if 2 * censored > len(series.keep):
+        log.warning("%s: %d of %d volumes are censored.", name, censored, len(series.keep))
+    if 10 * masked > len(series.coverage):
+        log.warning(
+            "%s: %d of %d parcels have too little data.", name, masked, len(series.coverage)
+        )
+    if not (scan.confounds or is_parcel_array(scan) or settings.confounds == "none"):
+        log.warning("%s has no confounds table, so no confound is removed.", name)

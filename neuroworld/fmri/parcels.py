@@ -7,14 +7,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from neuroworld.artefacts.manifest import write_manifest
+from neuroworld.artefacts.store import copy_file, file_digest
+from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.artefacts.user_table import BLANKS, numbers, read_user_table
-from neuroworld.errors import InputError
-from neuroworld.fmri.reading import reading
-from neuroworld.fmri.surface import FSLR_SIZES
+from neuroworld.errors import InputError, reading
+from neuroworld.fmri.arrays import open_array
+from neuroworld.fmri.atlas import read_atlas
+from neuroworld.fmri.schaefer import FSLR_SIZES, fetch_names, schaefer_files, schaefer_size_in_name
+from neuroworld.fmri.settings import AtlasSource
+from neuroworld.settings import Job
 
 DETAILS = ["name", "network", "hemisphere"]
 SCHAEFER_NAME = r"^(?:\d+Networks_)?(?P<hemisphere>[LR]H)_(?P<network>[A-Za-z]+)_"
-SIDES = {"l": "LH", "lh": "LH", "left": "LH", "r": "RH", "rh": "RH", "right": "RH"}
+HEMISPHERES = {"l": "LH", "lh": "LH", "left": "LH", "r": "RH", "rh": "RH", "right": "RH"}
 
 log = logging.getLogger("neuroworld")
 
@@ -34,7 +40,7 @@ def read_labels(path: Path) -> pd.DataFrame:
         )
     details = table.reindex(columns=DETAILS, fill_value="").astype(str).set_axis(ids.astype(int))
     details = details.mask(details.apply(lambda column: column.str.lower().isin(BLANKS)))
-    details["hemisphere"] = details["hemisphere"].str.lower().map(SIDES)
+    details["hemisphere"] = details["hemisphere"].str.lower().map(HEMISPHERES)
     background = details["name"].str.contains(r"background|unknown|wall|\?", case=False, na=False)
     details = details[~(background & (details.index == 0))]
     if details.empty:
@@ -110,3 +116,51 @@ def _read_lookup_table(path: Path) -> pd.DataFrame:
         lines = enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1)
         rows = {n: line.split()[:2] for n, line in lines if line.strip() and line[0] != "#"}
         return pd.DataFrame(rows.values(), index=list(rows), columns=["id", "name"], dtype=str)
+
+
+def fetch_atlas(source: AtlasSource, parcels: Path, atlas: Path, job: Job) -> None:
+    """Write a study's parcel table, and copy every atlas file that it needs into its folder."""
+    size = schaefer_size_in_name(source.files[0]) if source.files else source.schaefer_size
+    table = finish_table(_details(source, size), size)
+    log.info("%d parcels in these networks: %s", len(table), ", ".join(table["network"].unique()))
+    by_space = {"own": source.files}
+    for space, certain in source.spaces.items():
+        try:
+            by_space[space] = schaefer_files(size or 0, space)
+        except InputError as error:
+            if certain:
+                raise
+            log.warning("Going on without %s, which no run names. %s", space, error)
+    copies = {
+        f"{space}/{index}": copy_file(file, atlas.parent / f"{space}-{index}" / file.name)
+        for space, files in by_space.items()
+        for index, file in enumerate(files)
+    }
+    checksums = {name: file_digest(file) for name, file in copies.items()}
+    write_manifest(atlas, copies, job.provenance | {"sha256": checksums})
+    write_tsv(parcels, table)
+
+
+def _details(source: AtlasSource, size: int | None) -> pd.DataFrame:
+    """By parcel id, in the order of the series' columns."""
+    atlas = read_atlas(source.files) if source.files else None
+    schaefer = named_parcels(range(1, size + 1), fetch_names(size)) if size else None
+    if path := source.labels:
+        labels = read_labels(path)
+        if schaefer is not None:
+            labels = join_schaefer(labels, path, schaefer)
+        if source.labels_give_order:
+            return labels
+        labels = labels[labels.index > 0].sort_index()
+        ids = atlas.ids if atlas else np.arange(1, (size or 0) + 1)
+        check_against_image(labels, path, ids, atlas.name if atlas else f"Schaefer-{size}")
+        return labels
+    if schaefer is not None:
+        if atlas:
+            check_against_image(schaefer, source.files[0], atlas.ids, "The image")
+        return schaefer
+    if atlas:
+        return named_parcels(atlas.ids.tolist())
+    return named_parcels(
+        *(open_array(source.example).parcels if source.example else source.columns)
+    )

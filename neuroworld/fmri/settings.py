@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
+from neuroworld.artefacts.rows import Scan
 from neuroworld.settings import Settings
 
 SCHAEFER = {f"schaefer{size}": size for size in range(100, 1001, 100)}
@@ -53,3 +54,15 @@ class Cleaning(Settings):
     mode: Literal["auto", "past-only", "whole-run", "scale"] = "auto"
     """`auto` scales parcel arrays and cleans images past-only. `whole-run` sees the future."""
     high_pass_hz: NonNegativeFloat = 0.01
+
+
+class AtlasSource(Settings):
+    """What a study's parcel table and atlas files are made from. It is no part of the config."""
+
+    files: tuple[Path, ...] = ()  # the user's own atlas
+    schaefer_size: int | None = None
+    spaces: dict[str, bool] = {}  # to fetch Schaefer's in, and whether a run is known to be in each
+    labels: Path | None = None
+    labels_give_order: bool = False
+    columns: tuple[list[int], tuple[str, ...] | None] = ([], None)  # an array's ids and names
+    example: Scan | None = None  # an array whose columns could not be read while planning

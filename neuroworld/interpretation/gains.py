@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from neuroworld.interpretation.mesh import read_mesh, vertex_labels
-from neuroworld.interpretation.selection import Selection
+from neuroworld.fmri.atlas import read_mesh, vertex_labels
+from neuroworld.interpretation.figure_tables import Selection
 from neuroworld.interpretation.spins import count_spins, fewest_passing, make_spins, spin_test
 
 PROFILED_PARCELS, PROFILE_TERMS = 3, 20

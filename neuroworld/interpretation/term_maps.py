@@ -4,8 +4,11 @@ They equal NiMARE's `MKDAChi2` and `ROIAssociationDecoder`, which take one term 
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
+import nibabel as nib
 import numpy as np
+import pandas as pd
 from nibabel.affines import apply_affine, voxel_sizes
 from nibabel.spatialimages import SpatialImage
 from nilearn.image import resample_to_img
@@ -13,7 +16,10 @@ from nimare.utils import get_template
 from scipy import sparse
 from tqdm import tqdm
 
-from neuroworld.interpretation.neurosynth import Literature
+from neuroworld.artefacts.manifest import read_manifests
+from neuroworld.artefacts.tsv import write_tsv
+from neuroworld.interpretation.neurosynth import Literature, read_literature
+from neuroworld.interpretation.terms import choose_terms, read_term_table
 
 RADIUS_MM = 10.0
 TERM_BLOCK = 32  # terms whose voxel maps are held at once
@@ -102,3 +108,29 @@ def _unit_columns(values: np.ndarray) -> np.ndarray:
     centred = values - values.mean(axis=0)
     norms = np.linalg.norm(centred, axis=0)
     return centred / np.where(norms > 0, norms, np.nan)
+
+
+def write_term_tables(
+    parcels: int,
+    sources: list[Path],
+    min_weight: float,
+    min_z: float,
+    outputs: dict[str, Path],
+    table: Path | None = None,
+    terms: Path | None = None,
+) -> None:
+    """Every term's association map and ROI profiles, from a literature or the user's `table`."""
+    ids = range(1, parcels + 1)
+    if table:
+        maps = profiles = read_term_table(table, ids)
+    else:
+        files = read_manifests(sources)
+        literature, listed = read_literature(files), terms or files.get("terms")
+        columns = choose_terms(listed, literature.terms) if listed else slice(None)
+        names = pd.Index(literature.terms, name="term")[columns]
+        weights = literature.weights[:, columns].toarray()
+        studies = study_maps(literature, nib.Nifti1Image.from_filename(files["atlas"]), parcels)
+        maps = pd.DataFrame(association_z(studies, weights, min_weight, min_z), names, ids)
+        profiles = pd.DataFrame(roi_profiles(studies, weights), names, ids)
+    write_tsv(outputs["maps"], maps.reset_index())
+    write_tsv(outputs["profiles"], profiles.reset_index())

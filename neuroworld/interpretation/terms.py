@@ -55,3 +55,15 @@ def read_terms(path: Path) -> pd.DataFrame:
 
 def _plain(term: str) -> str:
     return " ".join(term.lower().replace("_", " ").split())
+
+
+def v7_files(folder: Path, vocabulary: str) -> dict[str, Path]:
+    """The four files of one vocabulary, named as Neurosynth and NiMARE name them."""
+    kind = "tfidf" if vocabulary == "terms" else "weight"
+    endings = {
+        "coordinates": "coordinates.tsv.gz",
+        "metadata": "metadata.tsv.gz",
+        "vocabulary": f"vocab-{vocabulary}_vocabulary.txt",
+        "features": f"vocab-{vocabulary}_source-abstract_type-{kind}_features.npz",
+    }
+    return {role: folder / f"data-neurosynth_version-7_{end}" for role, end in endings.items()}

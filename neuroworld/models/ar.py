@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
+from neuroworld.linear.ridge import Moments, best_penalty, eigen, half_decades
 from neuroworld.models.base import Forecaster
-from neuroworld.models.settings import Fixed
-from neuroworld.training.corpus import Corpus
-from neuroworld.training.query import AVERAGE, Query
-from neuroworld.training.ridge import Moments, descend, eigen, half_decades
-from neuroworld.training.session import Session
+from neuroworld.models.catalogue import Fixed
+from neuroworld.training.corpus import AVERAGE, Corpus, Query
+from neuroworld.training.loop import Session
 
 # Far steps share a map, which is nearly zero by then; past the last band the forecast is the mean.
 BANDS = [*((step, step) for step in range(1, 21)), (21, 30), (31, 50), (51, 100)]
@@ -51,11 +50,11 @@ class Model(Forecaster):
     axes: Tensor
     maps: Tensor
 
-    def __init__(self, shape: Shape, settings: Fixed) -> None:
-        super().__init__(shape, settings)
-        axes = min(shape.parcels, max(32, shape.train_volumes // VOLUMES_PER_AXIS))
-        size = (len(shape.subjects), len(BANDS), axes, shape.parcels)
-        self.register_buffer("axes", torch.zeros(shape.parcels, axes))
+    def __init__(self, info: StudyInfo, settings: Fixed) -> None:
+        super().__init__(info, settings)
+        axes = min(info.parcels, max(32, info.train_volumes // VOLUMES_PER_AXIS))
+        size = (len(info.subjects), len(BANDS), axes, info.parcels)
+        self.register_buffer("axes", torch.zeros(info.parcels, axes))
         self.register_buffer("maps", torch.zeros(size, dtype=torch.float16))
 
     def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
@@ -113,7 +112,7 @@ def _shared_map(fitting: list[Moments], judging: list[Moments], options: list[fl
     def solve(penalty: float) -> Tensor:  # on principal axes the pooled Gram matrix is diagonal
         return pooled.xy / (pooled.xx.diagonal() + penalty)[:, None]
 
-    return solve(descend(options, lambda penalty: judge.error(solve(penalty))))
+    return solve(best_penalty(options, lambda penalty: judge.error(solve(penalty))))
 
 
 def _errors(

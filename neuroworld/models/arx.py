@@ -3,13 +3,12 @@
 import torch
 from torch import Tensor
 
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
+from neuroworld.linear.lags import filtered, fit_filter, leading_axes
 from neuroworld.models import ar
-from neuroworld.models.settings import Fixed
-from neuroworld.training.corpus import Corpus
-from neuroworld.training.filters import filtered, fit_filter, leading_axes
-from neuroworld.training.query import Query
-from neuroworld.training.session import Session
+from neuroworld.models.catalogue import Fixed
+from neuroworld.training.corpus import Corpus, Query
+from neuroworld.training.loop import Session
 
 SPAN_S, LAG_GROUPS = 12.0, 6  # at a short TR, neighbouring lags share a weight
 MAX_INPUTS = 512
@@ -20,14 +19,14 @@ class Model(ar.Model):
     inputs: Tensor
     weights: Tensor
 
-    def __init__(self, shape: Shape, settings: Fixed) -> None:
-        super().__init__(shape, settings)
-        self.history_tr = max(2, round(SPAN_S / shape.tr_s))
-        groups, inputs = min(LAG_GROUPS, self.history_tr), min(shape.features, MAX_INPUTS)
+    def __init__(self, info: StudyInfo, settings: Fixed) -> None:
+        super().__init__(info, settings)
+        self.history_tr = max(2, round(SPAN_S / info.tr_s))
+        groups, inputs = min(LAG_GROUPS, self.history_tr), min(info.features, MAX_INPUTS)
         basis = torch.eye(groups)[torch.arange(self.history_tr) * groups // self.history_tr]
         self.register_buffer("basis", basis / basis.norm(dim=0), persistent=False)
-        self.register_buffer("inputs", torch.zeros(shape.features, inputs))
-        self.register_buffer("weights", torch.zeros(groups * inputs, shape.parcels))
+        self.register_buffer("inputs", torch.zeros(info.features, inputs))
+        self.register_buffer("weights", torch.zeros(groups * inputs, info.parcels))
 
     def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
         self.inputs.copy_(leading_axes(train, self.inputs.shape[1]))

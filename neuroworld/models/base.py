@@ -10,13 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from neuroworld.artefacts.network import Network, read_network, write_network
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.artefacts.store import Header
-from neuroworld.models.settings import Fixed
+from neuroworld.models.catalogue import Fixed
 from neuroworld.settings import Settings
-from neuroworld.training.corpus import Corpus, decorrelation
-from neuroworld.training.query import Query
-from neuroworld.training.session import Session
+from neuroworld.training.corpus import Corpus, Query, decorrelation
+from neuroworld.training.loop import Session
 
 
 class Forecaster(nn.Module, ABC):
@@ -26,9 +25,9 @@ class Forecaster(nn.Module, ABC):
     context_tr = 1  # the most observed volumes that it makes use of
     history_tr = 0  # the bins that it needs from before the first of them
 
-    def __init__(self, shape: Shape, settings: Any) -> None:
+    def __init__(self, info: StudyInfo, settings: Any) -> None:
         super().__init__()
-        self.shape, self.settings = shape, settings
+        self.info, self.settings = info, settings
         self.log: list[dict[str, Any]] = []
 
     @property
@@ -56,22 +55,22 @@ class Forecaster(nn.Module, ABC):
     def save(self, path: Path, provenance: Header) -> None:
         arrays = {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}
         settings = self.settings.model_dump(mode="json")
-        write_network(path, Network(self.name, settings, self.shape, arrays, self.log), provenance)
+        write_network(path, Network(self.name, settings, self.info, arrays, self.log), provenance)
 
 
-def build(name: str, shape: Shape, settings: dict[str, Any], seed: int = 0) -> Forecaster:
+def build(name: str, info: StudyInfo, settings: dict[str, Any], seed: int = 0) -> Forecaster:
     """An unfitted model."""
     model_class = import_module(f"neuroworld.models.{name.replace('-', '_')}").Model
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        model: Forecaster = model_class(shape, model_class.settings_class(**settings))
+        model: Forecaster = model_class(info, model_class.settings_class(**settings))
     return model.eval()
 
 
 def load(path: Path, device: torch.device | str = "cpu") -> Forecaster:
     """What `Forecaster.save` wrote, ready to forecast."""
     network = read_network(path)
-    model = build(network.model, network.shape, network.settings)
+    model = build(network.model, network.info, network.settings)
     tensors = {name: torch.from_numpy(array) for name, array in network.arrays.items()}
     model.load_state_dict(tensors, assign=True)
     model.log = network.log

@@ -5,14 +5,12 @@ import math
 import torch
 from torch import Tensor, nn
 
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.models.base import Forecaster
-from neuroworld.models.settings import Tokens
-from neuroworld.training.corpus import Batch, Corpus, masked_error, mean_loss
+from neuroworld.models.catalogue import Tokens
+from neuroworld.training.corpus import AVERAGE, Batch, Corpus, Query, masked_error, mean_loss
 from neuroworld.training.layers import ByNetwork, width_for, zeroed
-from neuroworld.training.loop import Task, train_module
-from neuroworld.training.query import AVERAGE, Query
-from neuroworld.training.session import Session
+from neuroworld.training.loop import Session, Task, train_module
 from neuroworld.training.settings import Size
 from neuroworld.training.transformer import Cache, CausalTransformer
 
@@ -32,9 +30,9 @@ def _coder(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 class Tokenizer(nn.Module):
     """An autoencoder for each functional network."""
 
-    def __init__(self, shape: Shape, hidden: Size) -> None:
+    def __init__(self, info: StudyInfo, hidden: Size) -> None:
         super().__init__()
-        self.by_network = ByNetwork(shape.networks)
+        self.by_network = ByNetwork(info.networks)
         self.sizes = [math.ceil(TOKEN_SHARE * parcels) for parcels in self.by_network.sizes]
         self.encoders, self.decoders = nn.ModuleList(), nn.ModuleList()
         for parcels, size in zip(self.by_network.sizes, self.sizes, strict=True):
@@ -54,16 +52,16 @@ class Tokenizer(nn.Module):
 class Model(Forecaster):
     settings_class = Tokens
 
-    def __init__(self, shape: Shape, settings: Tokens) -> None:
-        super().__init__(shape, settings)
-        self.context_tr, self.history_tr = settings.window_tr, shape.lag_tr
-        self.tokenizer = Tokenizer(shape, settings.tokenizer_hidden)
-        width, token = width_for(settings.transformer, shape), sum(self.tokenizer.sizes)
+    def __init__(self, info: StudyInfo, settings: Tokens) -> None:
+        super().__init__(info, settings)
+        self.context_tr, self.history_tr = settings.window_tr, info.lag_tr
+        self.tokenizer = Tokenizer(info, settings.tokenizer_hidden)
+        width, token = width_for(settings.transformer, info), sum(self.tokenizer.sizes)
         if settings.transformer.width == "auto":  # a whole volume must fit through it
-            width *= 2 if width > 128 or shape.train_volumes < 10_000 else 4
+            width *= 2 if width > 128 or info.train_volumes < 10_000 else 4
         self.brain = nn.Linear(token, width)
-        self.stimulus = nn.Parameter(torch.randn(shape.features, width) * 0.02)
-        self.subjects = nn.Parameter(torch.zeros(len(shape.subjects), width))
+        self.stimulus = nn.Parameter(torch.randn(info.features, width) * 0.02)
+        self.subjects = nn.Parameter(torch.zeros(len(info.subjects), width))
         self.trunk = CausalTransformer(width, settings.transformer, 2 * settings.window_tr)
         self.next_token = zeroed(nn.Linear(width, token))
 
@@ -75,7 +73,7 @@ class Model(Forecaster):
         return self.next_token(self.trunk(pairs.flatten(1, 2), cache=cache)[:, 1::2])
 
     def forecast(self, query: Query) -> Tensor:
-        bins, cache, known = query.lagged(self.shape.lag_tr)[0], Cache(), query.prefix.shape[1]
+        bins, cache, known = query.lagged(self.info.lag_tr)[0], Cache(), query.prefix.shape[1]
         observed = self.tokenizer.encode(query.prefix)
         tokens = [self._advance(observed, bins[:, :known], query.subject, cache)[:, -1:]]
         for step in range(known, query.positions):

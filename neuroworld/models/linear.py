@@ -6,14 +6,13 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
+from neuroworld.linear.lags import leading_axes
+from neuroworld.linear.ridge import eigen, half_decades
 from neuroworld.models.base import Forecaster
-from neuroworld.models.settings import Linear
-from neuroworld.training.corpus import Corpus
-from neuroworld.training.filters import leading_axes
-from neuroworld.training.query import AVERAGE, Query
-from neuroworld.training.ridge import eigen, half_decades
-from neuroworld.training.session import Session
+from neuroworld.models.catalogue import Linear
+from neuroworld.training.corpus import AVERAGE, Corpus, Query
+from neuroworld.training.loop import Session
 
 MAX_INPUTS = 512  # the official baseline keeps 520 principal components
 PENALTIES = half_decades(0, 7)
@@ -25,17 +24,17 @@ class Model(Forecaster):
     weights: Tensor
     penalties: Tensor
 
-    def __init__(self, shape: Shape, settings: Linear) -> None:
-        super().__init__(shape, settings)
-        newest = max(shape.lag_tr, 1) - 1
+    def __init__(self, info: StudyInfo, settings: Linear) -> None:
+        super().__init__(info, settings)
+        newest = max(info.lag_tr, 1) - 1
         self.lags = range(newest, newest + settings.window_tr)
         self.history_tr = self.lags[-1]
-        inputs, subjects = min(shape.features, MAX_INPUTS), len(shape.subjects)
-        self.register_buffer("inputs", torch.zeros(shape.features, inputs))
+        inputs, subjects = min(info.features, MAX_INPUTS), len(info.subjects)
+        self.register_buffer("inputs", torch.zeros(info.features, inputs))
         self.register_buffer(
-            "weights", torch.zeros(subjects, len(self.lags) * inputs, shape.parcels)
+            "weights", torch.zeros(subjects, len(self.lags) * inputs, info.parcels)
         )
-        self.register_buffer("penalties", torch.zeros(subjects, shape.parcels))
+        self.register_buffer("penalties", torch.zeros(subjects, info.parcels))
 
     def design(self, query: Query) -> Tensor:
         """(B, positions, window × inputs)."""
@@ -57,7 +56,7 @@ class Model(Forecaster):
         """Each parcel of each subject gets the penalty with the least error on `val`."""
         self.inputs.copy_(leading_axes(train, self.inputs.shape[1]))
         options = torch.tensor(PENALTIES, device=train.device)
-        errors = self.penalties.new_zeros(len(self.penalties), len(options), self.shape.parcels)
+        errors = self.penalties.new_zeros(len(self.penalties), len(options), self.info.parcels)
         solved = {}
         for subjects in _same_design(train):
             gram = torch.zeros(2 * self.weights.shape[1:2], device=train.device)

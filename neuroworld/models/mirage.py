@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from neuroworld.models import tribe
-from neuroworld.models.settings import Gating
+from neuroworld.models.catalogue import Gating
 
 HEADS, DROPOUT = 4, 0.2
 

@@ -2,11 +2,10 @@
 
 from torch import Tensor
 
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.models.base import Forecaster
-from neuroworld.training.corpus import Corpus
-from neuroworld.training.query import Query
-from neuroworld.training.session import Session
+from neuroworld.training.corpus import Corpus, Query
+from neuroworld.training.loop import Session
 from neuroworld.world.decoder import Decoder
 from neuroworld.world.ldl import learn_dynamics
 from neuroworld.world.lrd import learn_readout
@@ -17,10 +16,10 @@ from neuroworld.world.settings import World
 class Model(Forecaster):
     settings_class = World
 
-    def __init__(self, shape: Shape, settings: World) -> None:
-        super().__init__(shape, settings)
-        self.world = WorldModel(shape, settings.dynamics)
-        self.decoder = Decoder(shape, settings.readout, self.world.latents)
+    def __init__(self, info: StudyInfo, settings: World) -> None:
+        super().__init__(info, settings)
+        self.world = WorldModel(info, settings.dynamics)
+        self.decoder = Decoder(info, settings.readout, self.world.latents)
         self.context_tr, self.history_tr = settings.dynamics.window_tr, self.world.history_tr
 
     def fit(self, train: Corpus, val: Corpus, session: Session) -> None:

@@ -3,9 +3,8 @@
 from torch import Tensor
 
 from neuroworld.models.base import Forecaster
-from neuroworld.training.corpus import Corpus
-from neuroworld.training.query import Query
-from neuroworld.training.session import Session
+from neuroworld.training.corpus import Corpus, Query
+from neuroworld.training.loop import Session
 
 
 class Model(Forecaster):

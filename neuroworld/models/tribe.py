@@ -3,39 +3,37 @@
 import torch
 from torch import Tensor, nn
 
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.models.base import Forecaster
-from neuroworld.models.settings import Encoding
-from neuroworld.training.corpus import Batch, Corpus
+from neuroworld.models.catalogue import Encoding
+from neuroworld.training.corpus import Batch, Corpus, Query
 from neuroworld.training.layers import SubjectHead, width_for
-from neuroworld.training.loop import Task, train_module
-from neuroworld.training.query import Query
-from neuroworld.training.session import Session
+from neuroworld.training.loop import Session, Task, train_module
 from neuroworld.training.transformer import CausalTransformer
 
 
 class Model(Forecaster):
     settings_class = Encoding
 
-    def __init__(self, shape: Shape, settings: Encoding) -> None:
-        super().__init__(shape, settings)
-        self.window_tr = max(2, round(settings.context_s / shape.tr_s))
-        self.history_tr = shape.lag_tr + self.window_tr
-        self.width = width_for(settings.transformer, shape)
-        share = self.width // max(1, len(shape.modalities))
+    def __init__(self, info: StudyInfo, settings: Encoding) -> None:
+        super().__init__(info, settings)
+        self.window_tr = max(2, round(settings.context_s / info.tr_s))
+        self.history_tr = info.lag_tr + self.window_tr
+        self.width = width_for(settings.transformer, info)
+        share = self.width // max(1, len(info.modalities))
         self.streams = nn.ModuleList(
-            self.stream(groups, width, share) for groups, width in shape.modalities.values()
+            self.stream(groups, width, share) for groups, width in info.modalities.values()
         )
         self.trunk = CausalTransformer(self.width, settings.transformer, self.window_tr)
-        self.head = SubjectHead(shape, self.width)
+        self.head = SubjectHead(info, self.width)
 
     def stream(self, groups: int, width: int, share: int) -> nn.Module:
         """What maps one modality's joined layer groups to its `share` of the trunk's width."""
         return nn.Linear(groups * width, share)
 
     def forecast(self, query: Query) -> Tensor:
-        bins = query.stimulus[:, : query.stimulus.shape[1] - self.shape.lag_tr]
-        columns = self.shape.columns.values()
+        bins = query.stimulus[:, : query.stimulus.shape[1] - self.info.lag_tr]
+        columns = self.info.columns.values()
         parts = [stream(bins[..., own]) for stream, own in zip(self.streams, columns, strict=True)]
         if self.training and parts:
             # Drawn once per batch; one modality always survives.

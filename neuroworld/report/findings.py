@@ -1,4 +1,4 @@
-"""The answer that the report opens with: the best model, its lead, and the movie's share."""
+"""What the report says: the best model, its lead, the movie's share, data quality and the audit."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -105,3 +105,36 @@ def _against_autoregression(seeing: list[str], differences: pd.DataFrame) -> str
     if ahead := [model for model in seeing if differences.loc[(model, "ar"), "low"] > 0]:
         return f"Clearly ahead of autoregression from the seed alone (ar): {', '.join(ahead)}."
     return "No model that sees the movie is shown to beat autoregression from the seed alone (ar)."
+
+
+def by_subject(runs: pd.DataFrame) -> pd.DataFrame:
+    """Censoring is weighted by volumes; a run that is cut between sides counts once."""
+    subjects = runs.assign(censored=runs["censored_share"] * runs["volumes"]).groupby("subject")
+    volumes = subjects["volumes"].sum()
+    columns = {
+        "Runs": runs.drop_duplicates(["subject", "run", "stimulus"]).groupby("subject").size(),
+        "Volumes": volumes,
+        "Censored": (subjects["censored"].sum() / volumes).map("{:.1%}".format),
+        "Coverage": subjects["mean_coverage"].mean(),
+        "Most parcels missing": subjects["parcels_missing"].max(),
+        "Lag-1 autocorrelation": subjects["autocorrelation"].mean(),
+    }
+    return pd.DataFrame(columns).rename_axis("Subject").reset_index()
+
+
+def ceilings(parcels: pd.DataFrame) -> pd.DataFrame:
+    """Empty when no parcel has a ceiling."""
+    kinds = parcels.dropna(subset="ceiling").groupby(["kind", "bounds"])["ceiling"]
+    table = kinds.agg(["mean", "max"]).reset_index()
+    names = {"kind": "From", "mean": "Mean ceiling", "max": "Largest", "bounds": "Bounds"}
+    return table[list(names)].rename(columns=names)
+
+
+def audit(checks: pd.DataFrame) -> pd.DataFrame:
+    kinds = checks.groupby("check", sort=False)
+    columns = {
+        "Result": kinds["passed"].all().map({True: "passed", False: "FAILED"}),
+        "Times run": kinds.size(),
+        "Largest change": kinds["largest_change"].max().map("{:.2g}".format, na_action="ignore"),
+    }
+    return pd.DataFrame(columns).rename_axis("Check").reset_index()

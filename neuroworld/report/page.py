@@ -13,9 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from PIL import Image
 
+from neuroworld.artefacts.store import write_text
 from neuroworld.artefacts.tsv import read_tsv
-from neuroworld.report import quality, viewer
-from neuroworld.report.findings import find
+from neuroworld.report import findings, viewer
 
 LIBRARIES = "neuroworld snakemake torch transformers nibabel nilearn nimare neuromaps matplotlib"
 CONTEXT = (
@@ -65,16 +65,17 @@ def _study(study: Mapping[str, Any], horizon: int) -> dict[str, Any]:
     return {
         **study,
         "findings": {
-            split: find(tables, split, horizon, study["blind"]) for split in study["splits"]
+            split: findings.find(tables, split, horizon, study["blind"])
+            for split in study["splits"]
         },
         "not_past_only": [why for why in tables["scores"]["inputs"].unique() if why != "past-only"],
         "resampled": tables["intervals"]["resampled"].dropna().unique().tolist(),
         "pictures": {name: _picture(Path(f"{s}.png")) for name, s in study["figures"].items()},
         "viewer": viewer.maps(figures) if "cortex" in figures else None,
         "terms": gain[gain["kind"] == "term"].to_dict("records") if gain is not None else [],
-        "by_subject": quality.by_subject(tables["runs"]),
-        "ceilings": quality.ceilings(tables["ceilings"]),
-        "audit": quality.audit(tables["audit"]),
+        "by_subject": findings.by_subject(tables["runs"]),
+        "ceilings": findings.ceilings(tables["ceilings"]),
+        "audit": findings.audit(tables["audit"]),
     }
 
 
@@ -113,3 +114,9 @@ def _code(text: str) -> Markup:
     return Markup().join(
         Markup("<code>{}</code>").format(p) if i % 2 else escape(p) for i, p in parts
     )
+
+
+def write_page(
+    settings: dict[str, Any], tables: list[Path], captions: list[Path], page: Path
+) -> None:
+    write_text(page, render(settings, tables, captions))

@@ -1,12 +1,18 @@
 """What every figure shares: type, size, colours and the notice below it."""
 
 from collections.abc import Iterable
+from importlib import import_module
 from itertools import cycle
+from pathlib import Path
 from textwrap import fill
 from typing import Any
 
+import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
+
+from neuroworld.artefacts.store import atomic
+from neuroworld.artefacts.tsv import read_tsv
 
 WIDTH_IN = 7.2  # two journal columns
 INK, MUTED, ACCENT, WARNING = "#222222", "#a3a8ad", "#0072b2", "#a33c00"
@@ -54,3 +60,14 @@ def add_notice(figure: Figure, table: pd.DataFrame) -> None:
     if notices:
         text = fill(" ".join(notices), round(figure.get_figwidth() * 18))
         figure.supxlabel(text, x=0.01, ha="left", size=6.5, color=WARNING)
+
+
+def write_figure(figure: str, module: str, table: Path, outputs: dict[str, Path]) -> None:
+    """Draw a figure from its table, with the function `figure` of `module`, in every format."""
+    values = read_tsv(table)
+    with matplotlib.rc_context(RC):
+        drawn = getattr(import_module(f"neuroworld.{module}"), figure)(values)
+        add_notice(drawn, values)
+        for path in outputs.values():
+            with atomic(path) as scratch:
+                drawn.savefig(scratch, metadata={"Date": None})

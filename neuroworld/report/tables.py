@@ -1,8 +1,12 @@
 """The paper's Tables 1 to 3, as TSV, Markdown and LaTeX."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
+
+from neuroworld.artefacts.store import write_text
+from neuroworld.artefacts.tsv import read_tsv, write_tsv
 
 METRICS = {"r": "r", "pearson": "Pearson", "cls_top10": "Cls@Top10"}
 SCORES = (*METRICS.values(), "Pearson low", "Pearson high")
@@ -98,3 +102,22 @@ def latex(table: pd.DataFrame) -> str:
     columns = "".join("r" if pd.api.types.is_numeric_dtype(table[c]) else "l" for c in table)
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def write_tables(
+    layouts: dict[str, str], inputs: dict[str, list[Path]], outputs: dict[str, Path]
+) -> None:
+    """`layouts` is by the name of each data set, in the order of `inputs`."""
+    parts: tuple[dict[str, pd.DataFrame], ...] = ({}, {}, {})
+    for index, (name, layout) in enumerate(layouts.items()):
+        summary, scores, intervals = (
+            read_tsv(inputs[kind][index]) for kind in ("summaries", "scores", "intervals")
+        )
+        parts[0][name] = summary.assign(inputs=scores["inputs"].iloc[0])
+        parts[2][name] = by_horizon(scores, intervals)
+        parts[1][name] = by_model(parts[2][name], layout)
+    for number, by_dataset in enumerate(parts, 1):
+        table = pd.concat(by_dataset, names=["dataset"]).reset_index("dataset")
+        write_tsv(outputs[f"table{number}_tsv"], table)
+        write_text(outputs[f"table{number}_md"], markdown(table))
+        write_text(outputs[f"table{number}_tex"], latex(table))

@@ -7,9 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuroworld.interpretation.mesh import vertex_labels
-from neuroworld.report.inflate import inflated
-from neuroworld.report.paint import Painted, paint_differences, paint_mosaic, paint_scores
+from neuroworld.fmri.atlas import vertex_labels
+from neuroworld.report.cortex import (
+    Painted,
+    inflated,
+    paint_differences,
+    paint_mosaic,
+    paint_scores,
+)
 
 STEPS_PER_MM = 100
 MAPS = {  # by figure: its title, its column and how it is painted

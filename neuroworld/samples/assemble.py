@@ -8,19 +8,36 @@ from pathlib import Path
 
 import numpy as np
 
-from neuroworld.artefacts.rows import SIDES, Side, Viewing
-from neuroworld.artefacts.samples import Samples, Segment, Shape
-from neuroworld.artefacts.scalers import BoldScaler, FeatureScaler, Scalers
-from neuroworld.artefacts.series import Series, read_series
+from neuroworld.artefacts.manifest import read_manifests
+from neuroworld.artefacts.rows import PARTITIONS, Partition, Viewing
+from neuroworld.artefacts.samples import Samples, Segment, StudyInfo, write_samples
+from neuroworld.artefacts.scalers import (
+    BoldScaler,
+    FeatureScaler,
+    Scalers,
+    write_scalers,
+)
+from neuroworld.artefacts.series import (
+    Series,
+    read_series,
+    series_files,
+)
+from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError
 from neuroworld.fmri import clean
 from neuroworld.fmri.settings import Cleaning
 from neuroworld.samples.align import Placement, place
-from neuroworld.samples.scale import components_for
 from neuroworld.samples.settings import Assembly
 from neuroworld.samples.split import Span, film_extents, split_film
-from neuroworld.samples.streams import Stream, film_signature
-from neuroworld.samples.tracks import Track, fit_modality, lay_out
+from neuroworld.samples.streams import (
+    Stream,
+    Track,
+    components_for,
+    film_signature,
+    fit_modality,
+    lay_out,
+)
+from neuroworld.settings import Job
 
 log = logging.getLogger("neuroworld")
 
@@ -54,7 +71,7 @@ Cleaned = tuple[np.ndarray, np.ndarray, np.ndarray]  # a piece's values, valid v
 
 def assemble(
     plan: Assembly, series: SeriesFiles, streams: Streams, networks: Sequence[str]
-) -> tuple[dict[Side, Samples], Scalers]:
+) -> tuple[dict[Partition, Samples], Scalers]:
     """Split, clean, scale and align; everything fitted is fitted on `train`."""
     pieces = cut(plan, series, streams)
     by_subject = defaultdict(list)
@@ -72,7 +89,7 @@ def assemble(
             )
         modes |= modes_used
 
-    training = [piece for piece in pieces if piece.span.side == "train"]
+    training = [piece for piece in pieces if piece.span.partition == "train"]
     # Each stretch of film counts once, under the timing of the longest viewing of it.
     by_length = sorted(training, key=lambda piece: len(piece.volumes))
     longest = {(p.span, round(p.placement.shown_s[0])): p for p in by_length}
@@ -87,7 +104,7 @@ def assemble(
         else:
             feature_scalers[modality] = scaler
 
-    shape = Shape(
+    info = StudyInfo(
         subjects=tuple(by_subject),
         networks=tuple(networks),
         modalities={modality: scaler.size for modality, scaler in feature_scalers.items()},
@@ -96,18 +113,22 @@ def assemble(
         train_volumes=sum(int(cleaned[piece][1].sum()) for piece in training),
         train_film_s=film_s,
     )
-    sides = {}
-    for side in SIDES:
-        own = [p for p in pieces if p.span.side == side and cleaned[p][1].sum() >= MIN_VOLUMES]
+    partitions = {}
+    for partition in PARTITIONS:
+        own = [
+            p
+            for p in pieces
+            if p.span.partition == partition and cleaned[p][1].sum() >= MIN_VOLUMES
+        ]
         if not own:
             raise InputError(
-                f"The split '{plan.split}' leaves no usable volume in `{side}`. Check the "
+                f"The split '{plan.split}' leaves no usable volume in `{partition}`. Check the "
                 "censoring, or add stimuli."
             )
-        sides[side] = stack(shape, own, cleaned, streams, feature_scalers)
+        partitions[partition] = stack(info, own, cleaned, streams, feature_scalers)
     caveats = [BOLD_CAVEATS[mode] for mode in sorted(modes & BOLD_CAVEATS.keys())]
     caveats += _feature_caveats({modality: streams[modality] for modality in feature_scalers})
-    return sides, Scalers(bold_scalers, feature_scalers, tuple(caveats))
+    return partitions, Scalers(bold_scalers, feature_scalers, tuple(caveats))
 
 
 def stimulus_length_s(stimulus: str, streams: Streams) -> float | None:
@@ -169,21 +190,21 @@ def clean_subject(
     by_run = defaultdict(list)
     for piece in pieces:
         by_run[piece.viewing.run].append(piece)
-    runs, sides, modes = [], [], set()
+    runs, partitions, modes = [], [], set()
     for run, own in by_run.items():
         raw = series[run]
-        side = np.full(len(raw.keep), clean.UNUSED)
+        partition = np.full(len(raw.keep), clean.UNUSED)
         for piece in own:
-            if (side[piece.in_scan] != clean.UNUSED).any():
+            if (partition[piece.in_scan] != clean.UNUSED).any():
                 raise InputError(
                     f"In subject {subject}, run {run}, '{piece.viewing.stimulus}' overlaps another "
                     "clip. Check onset_s and duration_s."
                 )
-            side[piece.in_scan] = SIDES.index(piece.span.side)
-        runs.append(clean.filter_run(raw, side, tr_s, cleaning))
-        sides.append(side)
+            partition[piece.in_scan] = PARTITIONS.index(piece.span.partition)
+        runs.append(clean.filter_run(raw, partition, tr_s, cleaning))
+        partitions.append(partition)
         modes.add(clean.mode_of(raw, cleaning))
-    scaler = scaler or clean.fit_scaler(runs, sides)
+    scaler = scaler or clean.fit_scaler(runs, partitions)
     for filtered, own in zip(runs, by_run.values(), strict=True):
         values, observed = clean.apply_scaler(filtered, scaler)
         for piece in own:
@@ -192,7 +213,7 @@ def clean_subject(
 
 
 def stack(
-    shape: Shape,
+    info: StudyInfo,
     pieces: Sequence[Piece],
     cleaned: dict[Piece, Cleaned],
     streams: Streams,
@@ -208,13 +229,13 @@ def stack(
     for piece in pieces:
         skipped = piece.volumes.start
         segment = Segment(
-            subject=shape.subjects.index(piece.viewing.subject),
+            subject=info.subjects.index(piece.viewing.subject),
             run=piece.viewing.run,
             stimulus=piece.viewing.stimulus,
             group=piece.span.group,
             first_volume=piece.in_scan.start,
             volumes=len(piece.volumes),
-            film_start_s=piece.placement.film_start_s + skipped * shape.tr_s,
+            film_start_s=piece.placement.film_start_s + skipped * info.tr_s,
             row=row,
             bin_row=bin_row[piece.track] + skipped,
             history=piece.placement.lead + skipped,
@@ -222,7 +243,7 @@ def stack(
         segments.append(segment)
         row += segment.volumes
     arrays = np.concatenate(values), np.concatenate(valid), np.stack(observed), stimulus, shown
-    return Samples(shape, tuple(segments), *arrays)
+    return Samples(info, tuple(segments), *arrays)
 
 
 def _feature_caveats(streams: Streams) -> list[str]:
@@ -231,3 +252,37 @@ def _feature_caveats(streams: Streams) -> list[str]:
     ahead = [m for m in others if not next(iter(streams[m].values())).load().past_only]
     kinds = {"ready-made": ready_made, "non-causal": ahead}
     return [f"{kind} features ({', '.join(names)})" for kind, names in kinds.items() if names]
+
+
+def write_split(
+    plan: Assembly,
+    series: list[Path],
+    features: list[Path],
+    parcels: Path,
+    outputs: dict[str, Path],
+    job: Job,
+) -> None:
+    """`series` and `features` are manifests."""
+    networks = list(read_tsv(parcels).network)
+    partitions, scalers = assemble(plan, *stored_sources(plan, series, features), networks)
+    for partition, samples in partitions.items():
+        write_samples(outputs[partition], samples, job.provenance)
+    write_scalers(outputs["scalers"], scalers, job.provenance)
+
+
+def stored_sources(
+    plan: Assembly, series: list[Path], features: list[Path]
+) -> tuple[SeriesFiles, Streams]:
+    """What the workflow's manifests list, and the ready-made features."""
+    streams = {}
+    for modality in plan.modalities:
+        extracted = read_manifests(path for path in features if path.parent.name == modality)
+        open_ended = modality == "text" or any(modality in s.events for s in plan.stimuli.values())
+        streams[modality] = {
+            name: Stream(path, open_ended=open_ended) for name, path in extracted.items()
+        } | {
+            name: Stream(stimulus.features[modality], stimulus.features_hz)
+            for name, stimulus in plan.stimuli.items()
+            if modality in stimulus.features
+        }
+    return series_files(sorted({viewing.subject for viewing in plan.viewings}), series), streams

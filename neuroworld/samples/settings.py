@@ -37,6 +37,7 @@ class Assembly(Settings):
     split: str
     viewings: tuple[Viewing, ...]
     stimuli: dict[str, Stimulus]
+    modalities: tuple[str, ...] = ()
     lag_tr: int
     holdout: Holdout | None = None
     splitting: Splitting = Splitting()

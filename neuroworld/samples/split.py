@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
-from neuroworld.artefacts.rows import SIDES, Side, Stimulus
+from neuroworld.artefacts.rows import PARTITIONS, Partition, Stimulus
 from neuroworld.artefacts.store import digest
 from neuroworld.errors import InputError
 from neuroworld.samples.align import Placement
@@ -27,7 +27,7 @@ class Span:
 
     stimulus: str
     group: str
-    side: Side
+    partition: Partition
     start_s: float = -math.inf
     end_s: float = math.inf
 
@@ -53,40 +53,44 @@ def split_film(
 ) -> list[Span]:
     """The spans of the split `name`: `given`, `random`, or else that of `holdout`."""
     if name == "random":
-        sides: Mapping[str, Side] = dict.fromkeys(stimuli, "train")
+        partitions: Mapping[str, Partition] = dict.fromkeys(stimuli, "train")
     elif holdout is None:
-        sides = {key: stimulus.split for key, stimulus in stimuli.items() if stimulus.split}
+        partitions = {key: stimulus.split for key, stimulus in stimuli.items() if stimulus.split}
     else:
-        sides = _held_out(stimuli, holdout)
-    spans = [Span(key, stimuli[key].group, side) for key, side in sorted(sides.items())]
-    training = [span for span in spans if span.side == "train"]
-    if not training or (name != "random" and "test" not in sides.values()):
+        partitions = _held_out(stimuli, holdout)
+    spans = [
+        Span(key, stimuli[key].group, partition) for key, partition in sorted(partitions.items())
+    ]
+    training = [span for span in spans if span.partition == "train"]
+    if not training or (name != "random" and "test" not in partitions.values()):
         raise InputError(
             f"The split '{name}' has no '{'test' if training else 'train'}' stimulus. "
             "Check the `split` column or the hold-out's patterns."
         )
-    if "val" in sides.values():
+    if "val" in partitions.values():
         return spans
     test_share = settings.test_share if name == "random" else 0.0
     needed = MIN_GROUPS if test_share else MIN_GROUPS - 1
     if len({span.group for span in training}) >= needed:
         drawn = _draw([span.group for span in training], test_share, settings)
-        training = [replace(span, side=drawn[span.group]) for span in training]
+        training = [replace(span, partition=drawn[span.group]) for span in training]
     else:
         training = _in_blocks(training, extents, test_share, settings)
-    return training + [span for span in spans if span.side == "test"]
+    return training + [span for span in spans if span.partition == "test"]
 
 
-def _held_out(stimuli: Mapping[str, Stimulus], holdout: Holdout) -> dict[str, Side]:
+def _held_out(stimuli: Mapping[str, Stimulus], holdout: Holdout) -> dict[str, Partition]:
     def matching(patterns: tuple[str, ...]) -> list[str]:
         return [n for n in stimuli if any(n == p or fnmatchcase(n, p) for p in patterns)]
 
     held = {stimuli[name].group for name in matching(holdout.test)}
-    sides: dict[str, Side] = dict.fromkeys(matching(holdout.train), "train")
-    return sides | {name: "test" for name, stimulus in stimuli.items() if stimulus.group in held}
+    partitions: dict[str, Partition] = dict.fromkeys(matching(holdout.train), "train")
+    return partitions | {
+        name: "test" for name, stimulus in stimuli.items() if stimulus.group in held
+    }
 
 
-def _draw(units: Iterable[str], test_share: float, settings: Splitting) -> dict[str, Side]:
+def _draw(units: Iterable[str], test_share: float, settings: Splitting) -> dict[str, Partition]:
     """Order units by a seeded hash of their names, which ignores the order of any table."""
     order = sorted(set(units), key=lambda unit: digest([settings.seed, unit]))
     tests = min(max(1, round(test_share * len(order))), len(order) - 2) if test_share else 0
@@ -115,7 +119,7 @@ def _in_blocks(
             end_s = min(block.end_s + offset_s, extent_s[1])
             if end_s > start_s:
                 group = f"{block.group} from {block.start_s:.0f} s"
-                spans.append(Span(whole.stimulus, group, block.side, start_s, end_s))
+                spans.append(Span(whole.stimulus, group, block.partition, start_s, end_s))
     return spans
 
 
@@ -137,17 +141,17 @@ def _blocks(lengths_s: Mapping[str, float], test_share: float, settings: Splitti
 
     spans: list[Span] = []
     for key, block in blocks.items():
-        block = replace(block, side=drawn[key])
+        block = replace(block, partition=drawn[key])
         last = spans[-1] if spans and spans[-1].group == block.group else None
-        if last and last.side == block.side:
+        if last and last.partition == block.partition:
             block = replace(block, start_s=spans.pop().start_s)
         # The gap comes out of the side nearer to training, so that `test` keeps its share.
-        elif last and SIDES.index(last.side) < SIDES.index(block.side):
+        elif last and PARTITIONS.index(last.partition) < PARTITIONS.index(block.partition):
             spans[-1] = replace(last, end_s=last.end_s - GAP_S)
         elif last:
             block = replace(block, start_s=block.start_s + GAP_S)
         spans.append(block)
-    emptied = any(span.end_s <= span.start_s and span.side != "train" for span in spans)
+    emptied = any(span.end_s <= span.start_s and span.partition != "train" for span in spans)
     if emptied or total_s / len(blocks) <= GAP_S:
         raise InputError(
             f"{total_s:.0f} s of film in so few groups is too little for blocks with "

@@ -1,13 +1,18 @@
-"""Extracted and ready-made features behind one face, loaded only when needed."""
+"""Feature streams: read when needed, scaled on `train`, and laid out on each viewing's TR grid."""
 
 import hashlib
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from neuroworld.artefacts.features import Features, read_features
+from neuroworld.artefacts.scalers import FeatureScaler
 from neuroworld.errors import InputError
+from neuroworld.samples.align import Placement, pool_to_bins
+from neuroworld.samples.settings import Scaling
 
 MIN_DISTINCT_ROWS = 10
 
@@ -60,3 +65,123 @@ def _read_ready_made(path: Path) -> np.ndarray:
     if (bad := np.flatnonzero(~np.isfinite(values).all(axis=(1, 2)))).size:
         raise InputError(f"{path} has a NaN or infinite value in row {bad[0]}. Replace it.")
     return values
+
+
+CLIP_SD = 5.0
+FILM_S_PER_COMPONENT = 20.0
+MIN_COMPONENTS, MAX_COMPONENTS = 16, 256
+
+
+def components_for(settings: Scaling, train_film_s: float) -> int | None:
+    """How many principal components each layer group keeps; None keeps every column."""
+    if settings.components == "auto":
+        return int(np.clip(train_film_s / FILM_S_PER_COMPONENT, MIN_COMPONENTS, MAX_COMPONENTS))
+    return None if settings.components == "all" else settings.components
+
+
+def fit_feature_scaler(bins: np.ndarray, components: int | None) -> FeatureScaler:
+    """Fit on (bins, groups, width) from `train`."""
+    count, groups, width = bins.shape
+    mean, spread = bins.mean(axis=0, dtype=float), bins.std(axis=0, dtype=float)
+    gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-6 * np.abs(mean))
+    no_basis = np.zeros((groups, width, 0), np.float32)
+    scaler = FeatureScaler(mean.astype(np.float32), gain.astype(np.float32), no_basis)
+    if components is None or components >= width:
+        return scaler
+
+    from sklearn.utils.extmath import randomized_svd
+
+    bases = []
+    for group in scale_features(bins, scaler).reshape(bins.shape).swapaxes(0, 1):
+        _, singular, axes = randomized_svd(group, min(components, count), random_state=0)
+        # Unit variance on average, not each: a ridge penalty should still favour leading axes.
+        bases.append(axes.T / max(np.sqrt(np.mean(singular**2) / count), 1e-6))
+    return FeatureScaler(scaler.mean, scaler.gain, np.stack(bases).astype(np.float32))
+
+
+def scale_features(bins: np.ndarray, scaler: FeatureScaler) -> np.ndarray:
+    """(bins, groups, width) to (bins, groups × kept width)."""
+    scaled = np.clip((bins - scaler.mean) * scaler.gain, -CLIP_SD, CLIP_SD)
+    if scaler.basis.size:
+        scaled = (scaled.swapaxes(0, 1) @ scaler.basis).swapaxes(0, 1)
+    return scaled.reshape(len(bins), scaled.shape[1] * scaled.shape[2])
+
+
+SCALER_BINS = 32_000  # enough for a mean, a spread and 256 components, in bounded memory
+
+
+@dataclass(frozen=True)
+class Track:
+    """A stimulus under one timing; viewings that differ only in length share it."""
+
+    stimulus: str
+    timing: Placement
+
+    @classmethod
+    def of(cls, stimulus: str, placement: Placement) -> "Track":
+        return cls(stimulus, replace(placement, first=0, count=0))
+
+
+def _pooled(
+    streams: Mapping[str, Stream], wanted: Iterable[tuple[Track, range]]
+) -> Iterator[tuple[Track, np.ndarray, np.ndarray]]:
+    """Each track's bins and which of them are real, reading each stimulus once."""
+    by_stimulus = defaultdict(list)
+    for track, bins in wanted:
+        if track.stimulus in streams:
+            by_stimulus[track.stimulus].append((track, bins))
+    for stimulus, tracks in by_stimulus.items():
+        features = streams[stimulus].load(max(track.timing.shown_s[1] for track, _ in tracks))
+        for track, bins in tracks:
+            yield track, *pool_to_bins(features.values, features.hz, track.timing, bins)
+
+
+def _require_size(stream: Stream, found: tuple[int, ...], expected: tuple[int, ...]) -> None:
+    if found != expected:
+        raise InputError(
+            f"{stream.path} is {np.prod(found)} columns wide, but other stimuli of its modality "
+            f"have {np.prod(expected)}. Make them with the same settings."
+        )
+
+
+def fit_modality(
+    streams: Mapping[str, Stream], training: Sequence[tuple[Track, range]], components: int | None
+) -> FeatureScaler | None:
+    """Fit a scaler on the training bins; None when no training stimulus has this modality."""
+    stride = max(1, -(-sum(len(bins) for _, bins in training) // SCALER_BINS))
+    rng = np.random.default_rng(0)
+    sample: list[np.ndarray] = []
+    for track, bins, real in _pooled(streams, training):
+        sample.append(bins[real][rng.integers(stride) :: stride].copy())
+        _require_size(streams[track.stimulus], bins.shape[1:], sample[0].shape[1:])
+    return fit_feature_scaler(np.concatenate(sample), components) if sum(map(len, sample)) else None
+
+
+def lay_out(
+    volumes: Mapping[Track, int],
+    streams: Mapping[str, Mapping[str, Stream]],
+    scalers: Mapping[str, FeatureScaler],
+) -> tuple[np.ndarray, np.ndarray, dict[Track, int]]:
+    """Stack the tracks' scaled bins under one row of padding.
+
+    Returns the (rows, features) stimulus, which rows are real, and each track's row for volume 0.
+    A modality that a stimulus lacks is zero, its training mean.
+    """
+    wanted = [(track, range(-track.timing.lead, count)) for track, count in volumes.items()]
+    starts = np.cumsum([1, *(len(bins) for _, bins in wanted)])
+    first_row = dict(zip(volumes, starts.tolist(), strict=False))
+    widths = [int(np.prod(scaler.size)) for scaler in scalers.values()]
+    stimulus = np.zeros((starts[-1], sum(widths)), np.float16)
+    shown = np.zeros(starts[-1], bool)
+    column = 0
+    for (modality, scaler), width in zip(scalers.items(), widths, strict=True):
+        for track, bins, real in _pooled(streams[modality], wanted):
+            _require_size(streams[modality][track.stimulus], bins.shape[1:], scaler.mean.shape)
+            rows = first_row[track] + np.flatnonzero(real)
+            stimulus[rows, column : column + width] = scale_features(bins[real], scaler)
+            shown[rows] = True
+        column += width
+    for track, span in wanted:
+        if not any(track.stimulus in streams[modality] for modality in scalers):
+            shown[first_row[track] : first_row[track] + len(span)] = True
+    return stimulus, shown, {track: row + track.timing.lead for track, row in first_row.items()}

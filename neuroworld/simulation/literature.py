@@ -9,9 +9,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from neuroworld.artefacts.manifest import write_manifest
 from neuroworld.artefacts.store import atomic
-from neuroworld.fmri.surface import fslr_labels, fslr_mesh_paths
-from neuroworld.simulation.truth import planted_parcels
+from neuroworld.fmri.schaefer import fslr_labels, fslr_mesh_paths
+from neuroworld.settings import Job
+from neuroworld.simulation.brain import planted_parcels
 
 PLANTED_TERMS = {
     "video": ("visual", "motion", "scenes"),
@@ -80,3 +82,7 @@ def _traced_atlas(vertices_mm: np.ndarray, parcels: int) -> nib.Nifti1Image:
     voxels = np.round((vertices_mm - ORIGIN_MM) / VOXEL_MM).astype(int)
     volume[tuple(voxels.T)] = fslr_labels(parcels)
     return nib.Nifti1Image(volume, nib.affines.from_matvec(VOXEL_MM * np.eye(3), ORIGIN_MM))
+
+
+def write_sources(parcels: int, sources: Path, job: Job) -> None:
+    write_manifest(sources, write_literature(sources.parent, parcels), job.provenance)

@@ -1,20 +1,31 @@
-"""Write a simulated study to disk, as the files that a real one would have."""
+"""Write a simulated study as a real one's files: movies, and CIFTI with artefacts and confounds."""
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 
+from neuroworld.artefacts.manifest import write_folder_manifest
+from neuroworld.artefacts.rows import Scan
+from neuroworld.artefacts.store import atomic
 from neuroworld.artefacts.tsv import write_tsv
-from neuroworld.simulation.brain import draw_brain, evoked, ongoing
-from neuroworld.simulation.design import lead_in_tr, tables
-from neuroworld.simulation.movies import write_movie, write_transcript
-from neuroworld.simulation.scanner import draw_susceptibility, write_scan
-from neuroworld.simulation.script import Script, draw_script
-from neuroworld.simulation.settings import Simulation
-from neuroworld.simulation.truth import planted_parcels
+from neuroworld.datasets.settings import Dataset, Simulation
+from neuroworld.datasets.simulated import lead_in_tr, tables
+from neuroworld.fmri.schaefer import FSLR_VERTICES, fslr_cortex, fslr_labels
+from neuroworld.settings import Job
+from neuroworld.simulation.brain import (
+    PARCELS,
+    draw_brain,
+    evoked,
+    ongoing,
+    planted_parcels,
+    wander,
+)
+from neuroworld.simulation.movies import Script, draw_script, write_movie, write_transcript
 
 # Separate random streams, so that adding a subject changes no movie and no other subject.
 SCRIPT, SOUND, SHARED, BRAIN, SCANNER = range(5)
@@ -58,3 +69,70 @@ def activity(settings: Simulation, subject: int) -> Iterator[np.ndarray]:
 
 def _random(settings: Simulation, stream: int, index: int) -> np.random.Generator:
     return np.random.default_rng((settings.seed, stream, index))
+
+
+# The spread of each confound in its own units, and its time constant in seconds.
+CONFOUNDS = {
+    **dict.fromkeys(("trans_x", "trans_y", "trans_z"), (0.1, 15.0)),
+    **dict.fromkeys(("rot_x", "rot_y", "rot_z"), (0.002, 15.0)),
+    "csf": (8.0, 3.0),
+    "white_matter": (3.0, 30.0),
+}
+BASELINE, GAIN = 1000.0, 5.0  # scanner units
+DRIFT_PER_S = 0.03  # in standard deviations of activity
+HEAD_RADIUS_MM = 50
+
+
+def draw_susceptibility(rng: np.random.Generator) -> np.ndarray:
+    """(confounds, parcels): one subject's artefacts, together about as large as the activity."""
+    return rng.normal(0, len(CONFOUNDS) ** -0.5, (len(CONFOUNDS), PARCELS))
+
+
+def write_scan(
+    scan: Scan,
+    activity: np.ndarray,
+    susceptibility: np.ndarray,
+    tr_s: float,
+    rng: np.random.Generator,
+) -> None:
+    """`activity` is (volumes, parcels). Volume 0 is recorded before steady state."""
+    volumes = len(activity)
+    spreads, memory_s = np.array(list(CONFOUNDS.values())).T
+    nuisance = wander(volumes, memory_s / tr_s, rng)
+    drift = rng.normal(0, DRIFT_PER_S) * tr_s * np.arange(volumes)
+    nuisance[:, -1] += drift  # white matter drifts with the rest of the image
+    signal = activity + nuisance @ susceptibility + nuisance[:, -1:]
+    parcels = BASELINE + GAIN * (signal + rng.standard_normal(PARCELS))
+    parcels[0] *= 1.1
+
+    brain, ids = _grayordinates()
+    time = nib.cifti2.SeriesAxis(0, tr_s, volumes)
+    image = nib.Cifti2Image(parcels[:, ids - 1].astype(np.float32), (time, brain))
+    image.nifti_header.set_intent("ConnDenseSeries")
+    with atomic(scan.bold[0]) as scratch:
+        image.to_filename(scratch)
+
+    table = pd.DataFrame(nuisance * spreads, columns=list(CONFOUNDS))
+    moved_mm = table.iloc[:, :6].diff().abs() * np.repeat([1, HEAD_RADIUS_MM], 3)
+    table["framewise_displacement"] = moved_mm.sum(axis=1, skipna=False)
+    table["non_steady_state_outlier00"] = (table.index == 0).astype(int)
+    assert scan.confounds
+    write_tsv(scan.confounds, table)
+
+
+@cache
+def _grayordinates() -> tuple[nib.cifti2.BrainModelAxis, np.ndarray]:
+    """One grayordinate of each parcel, which keeps the files small, and the parcel of each."""
+    ids, first = np.unique(fslr_labels(PARCELS)[fslr_cortex()], return_index=True)
+    vertices = np.sort(fslr_cortex()[first[ids > 0]])
+    side, vertex = np.divmod(vertices, FSLR_VERTICES)
+    left, right = (
+        nib.cifti2.BrainModelAxis.from_surface(vertex[side == index], FSLR_VERTICES, name)
+        for index, name in enumerate(("cortex_left", "cortex_right"))
+    )
+    return left + right, fslr_labels(PARCELS)[vertices]
+
+
+def prepare(settings: Dataset, manifest: Path, job: Job) -> None:
+    write_study(settings.simulation, manifest.parent.absolute())
+    write_folder_manifest(manifest, ["*/*"], job.provenance)

@@ -8,7 +8,7 @@ from pathlib import Path
 import huggingface_hub as hub
 
 from neuroworld.artefacts.store import digest, file_digest
-from neuroworld.artefacts.weights import Weights
+from neuroworld.artefacts.weights import Weights, write_weights
 from neuroworld.errors import InputError
 from neuroworld.stimuli.settings import Pretrained
 
@@ -104,3 +104,8 @@ def _explained(modality: str, name: str) -> Iterator[None]:
             f"network. Ask for access at https://huggingface.co/{name} and run `hf auth login`, "
             f"or name a local folder that holds it, or {without}."
         ) from error
+
+
+def fetch_backbone(backbone: str, checkpoint: str, weights: Path) -> None:
+    """Download one checkpoint, and record which it is."""
+    write_weights(weights, fetch_checkpoint(backbone, Pretrained(checkpoint=checkpoint)))

@@ -8,10 +8,14 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from neuroworld.artefacts.features import Features
+from neuroworld.artefacts.features import HZ, Features, table_row_count, write_features
+from neuroworld.artefacts.manifest import write_manifest
+from neuroworld.artefacts.rows import Stimulus
+from neuroworld.artefacts.store import slug
 from neuroworld.artefacts.user_table import BLANKS, numbers, read_user_table
 from neuroworld.errors import InputError
-from neuroworld.stimuli.grid import HZ, table_row_count
+from neuroworld.settings import Job
+from neuroworld.stimuli.probe import stimulus_duration_s
 
 TIMES = ("onset", "duration")
 NUMBER = r"[+−-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?"
@@ -107,3 +111,16 @@ def _entries(
         return ones * places[name, None], numbers(events.table, name, events.path)
     labels = {label: index for (column, label), index in places.items() if column == name}
     return events.table[name].str.normalize("NFKC").map(labels).to_numpy(float), ones
+
+
+def write_modality(modality: str, stimuli: list[Stimulus], manifest: Path, job: Job) -> None:
+    """Turn one modality's tables into features, with the same columns for all stimuli."""
+    tables = [read_events(stimulus.events[modality]) for stimulus in stimuli]
+    columns = event_columns(tables)
+    provenance = {"modality": modality, "code": job.code, "columns": columns}
+    files = {}
+    for stimulus, events in zip(stimuli, tables, strict=True):
+        files[stimulus.name] = manifest.with_name(f"{slug(stimulus.name)}.safetensors")
+        features = event_features(events, columns, stimulus_duration_s(stimulus))
+        write_features(files[stimulus.name], features, provenance)
+    write_manifest(manifest, files, job.provenance | {"columns": columns})

@@ -36,7 +36,7 @@ class Video(Backbone):
     window_s: PositiveFloat = 4.0
     """Each clip looks this far back from the end of its row."""
     size_px: int = Field(default=256, ge=16, multiple_of=16)
-    """Side of the central square that the model sees."""
+    """Partition of the central square that the model sees."""
     hz: PositiveFloat = 2.0
     """Clips, and so feature rows, per second."""
     reader: Literal["pyav", "decord"] = "pyav"

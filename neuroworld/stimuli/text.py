@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from transformers import AutoTokenizer
 
-from neuroworld.artefacts.features import Features
+from neuroworld.artefacts.features import HZ, Features, ending_row, table_row_count
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.errors import InputError
 from neuroworld.settings import Compute
 from neuroworld.stimuli.backbone import group_means, layer_groups, load_model
-from neuroworld.stimuli.grid import HZ, ending_row, table_row_count
 from neuroworld.stimuli.probe import stimulus_duration_s
 from neuroworld.stimuli.settings import Text
 from neuroworld.stimuli.transcripts import read_words

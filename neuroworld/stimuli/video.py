@@ -2,22 +2,29 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
-from neuroworld.artefacts.features import Features
+from neuroworld.artefacts.features import Features, row_count
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.artefacts.store import file_digest
 from neuroworld.settings import Compute
-from neuroworld.stimuli.backbone import Batches, group_means, layer_groups, load_model
-from neuroworld.stimuli.decord_frames import decord_frames
-from neuroworld.stimuli.grid import row_count
+from neuroworld.stimuli.adapters import decord_frames
+from neuroworld.stimuli.backbone import (
+    Batches,
+    Linear,
+    attend,
+    group_means,
+    layer_groups,
+    load_model,
+)
 from neuroworld.stimuli.media import decode_frames, frames_at
 from neuroworld.stimuli.probe import clip_lengths_s
 from neuroworld.stimuli.settings import Video
-from neuroworld.stimuli.vjepa import VJepa
 
 IMAGENET_MEAN, IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # A frame that appears just as a row ends belongs to the next row; containers round to 1 ms.
@@ -76,3 +83,68 @@ def central_square(frame: np.ndarray, size_px: int) -> torch.Tensor:
     image = F.interpolate(image, (height, width), mode="bilinear", antialias=True)[0]
     top, left = (height - size_px) // 2, (width - size_px) // 2
     return image[:, top : top + size_px, left : left + size_px].contiguous()
+
+
+class VJepa:
+    """Gives the `hidden_states` of `VJEPA2Model` for clips of one shape, one state at a time."""
+
+    def __init__(self, model: Any, frames: int, size_px: int) -> None:
+        config, encoder = model.config, model.encoder
+        self.patch = (config.tubelet_size, config.patch_size, config.patch_size)
+        self.grid = [n // p for n, p in zip((frames, size_px, size_px), self.patch, strict=True)]
+        self.head_size = config.hidden_size // config.num_attention_heads
+        tables = _rotary_tables(self.grid, self.head_size)
+        self.cos, self.sin = (table.to(model.device, model.dtype) for table in tables)
+        patches = encoder.embeddings.patch_embeddings.proj
+        self.embed = Linear(patches.weight.flatten(1), patches.bias)
+        self.blocks = [_Block(layer, self.head_size, config.hidden_act) for layer in encoder.layer]
+
+    @property
+    def tokens(self) -> int:
+        return len(self.cos)
+
+    def states(self, pixels: Tensor) -> Iterator[Tensor]:
+        """Normalised (batch, frames, 3, height, width) to states of (batch, tokens, width)."""
+        (t, h, w), (dt, dh, dw) = self.grid, self.patch
+        patches = pixels.reshape(-1, t, dt, 3, h, dh, w, dw)
+        x = self.embed(patches.permute(0, 1, 4, 6, 3, 2, 5, 7).flatten(4).flatten(1, 3))
+        yield x
+        for block in self.blocks:
+            normed = block.norm1(x)
+            turned = block.query_key(normed).unflatten(-1, (-1, self.head_size))
+            turned = (turned * self.cos).addcmul_(turned.roll(self.head_size // 2, -1), self.sin)
+            query, key = turned.transpose(1, 2).chunk(2, dim=1)
+            value = block.value(normed).unflatten(-1, (-1, self.head_size)).transpose(1, 2)
+            x = block.project(attend(query, key, value)).add_(x)
+            x = block.narrow(block.widen(block.norm2(x))).add_(x)
+            yield x
+
+
+class _Block:
+    def __init__(self, layer: Any, head_size: int, activation: str) -> None:
+        attention, mlp = layer.attention, layer.mlp
+
+        def query_key(name: str) -> Tensor:
+            """Scaled and joined, with the two members of each rotary pair half a head apart."""
+            query, key = getattr(attention.query, name), getattr(attention.key, name)
+            joined = torch.cat([query * head_size**-0.5, key])
+            return joined.unflatten(0, (-1, head_size // 2, 2)).transpose(1, 2).flatten(0, 2)
+
+        self.norm1, self.norm2 = layer.norm1, layer.norm2
+        self.query_key = Linear(query_key("weight"), query_key("bias"))
+        self.value = Linear(attention.value.weight, attention.value.bias)
+        self.project = Linear(attention.proj.weight, attention.proj.bias)
+        self.widen = Linear(mlp.fc1.weight, mlp.fc1.bias, activation)
+        self.narrow = Linear(mlp.fc2.weight, mlp.fc2.bias)
+
+
+def _rotary_tables(grid: list[int], head_size: int) -> tuple[Tensor, Tensor]:
+    """Cosines and signed sines, each (tokens, 1, head size), in the order of `query_key`."""
+    pairs = head_size // 6  # for each of time, height and width; the rest of a head is not turned
+    rates = 10_000 ** -(torch.arange(pairs) / pairs)
+    places = torch.cartesian_prod(*map(torch.arange, grid))
+    # The model was trained with its rates tiled, not repeated, so a pair turns by two angles.
+    angles = (places[..., None] * rates.repeat(2)).flatten(1)
+    angles = torch.nn.functional.pad(angles, (0, head_size - 6 * pairs))[:, None]
+    first, second = angles[..., 0::2], angles[..., 1::2]
+    return torch.cat([first, second], -1).cos(), torch.cat([-first, second], -1).sin()

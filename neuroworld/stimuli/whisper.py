@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import transformers
 
+from neuroworld.artefacts.manifest import write_manifest
 from neuroworld.artefacts.rows import Stimulus
-from neuroworld.artefacts.store import atomic
-from neuroworld.settings import Compute
+from neuroworld.artefacts.store import atomic, copy_file, digest, slug
+from neuroworld.artefacts.weights import read_weights
+from neuroworld.settings import Compute, Job
 from neuroworld.stimuli.backbone import load_model
-from neuroworld.stimuli.media import SAMPLE_HZ, waveform
+from neuroworld.stimuli.media import SAMPLE_HZ, sound_content, waveform
 
 SILENCE = 1e-3  # of full scale; Whisper invents words where it hears nothing
 
@@ -52,3 +54,25 @@ class Transcriber:
         table = pd.DataFrame(words, columns=["word", "onset", "end"])
         with atomic(output) as scratch:
             table.to_csv(scratch, sep="\t", index=False, float_format="%.2f")
+
+
+def write_batch(
+    stimuli: list[Stimulus],
+    language: str | None,
+    cache: Path,
+    weights: Path,
+    manifest: Path,
+    job: Job,
+) -> None:
+    """Transcribe a batch of stimuli. Each word table is cached by its sound's content."""
+    model = read_weights(weights)
+    transcriber = Transcriber(model.folder, language, job.compute)
+    folder, files = cache / f"words-{digest([model.identity, language, job.code])}", {}
+    for stimulus in stimuli:
+        if content := sound_content(stimulus):
+            cached = folder / f"{digest(content)}.tsv"
+            if not cached.exists():
+                transcriber(stimulus, cached)
+            path = manifest.with_suffix("") / f"{slug(stimulus.name)}.tsv"
+            files[stimulus.name] = copy_file(cached, path)
+    write_manifest(manifest, files, job.provenance)

@@ -10,17 +10,16 @@ from neuroworld.artefacts.description import read_description
 from neuroworld.artefacts.manifest import read_manifests
 from neuroworld.artefacts.scalers import BoldScaler, read_scalers
 from neuroworld.artefacts.tsv import read_tsv
-from neuroworld.errors import InputError
-from neuroworld.fmri.downloads import schaefer_files
-from neuroworld.fmri.fetched import Atlases
-from neuroworld.fmri.reading import reading
+from neuroworld.errors import InputError, reading
+from neuroworld.fmri.matching import Atlases
+from neuroworld.fmri.schaefer import schaefer_files
 from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.hardware import choose_device
 from neuroworld.models.base import load
 from neuroworld.settings import Compute, suggest
 from neuroworld.trained import folder as files
-from neuroworld.trained.scaling import average_scaler
-from neuroworld.training.query import AVERAGE
+from neuroworld.trained.adapt import average_scaler
+from neuroworld.training.corpus import AVERAGE
 
 
 class _AnySpace(Atlases):
@@ -42,13 +41,13 @@ class Contents:
         self.folder, self.compute, self.cache = folder, compute, cache
         self.description = read_description(folder / files.DESCRIPTION)
         self.forecaster = load(folder / files.WEIGHTS, choose_device(compute))
-        self.shape = self.forecaster.shape
+        self.info = self.forecaster.info
         self.scalers = read_scalers(folder / files.SCALERS)
         self.calibration = read_calibration(folder / files.CALIBRATION)
         with reading(folder / files.PARCELS, "parcel table"):
             self.parcels = read_tsv(folder / files.PARCELS)
-            if len(self.parcels) != self.shape.parcels:
-                raise ValueError(f"it has {len(self.parcels)} of {self.shape.parcels} parcels")
+            if len(self.parcels) != self.info.parcels:
+                raise ValueError(f"it has {len(self.parcels)} of {self.info.parcels} parcels")
         self.cleaning = Cleaning(**self.description.cleaning)
         parcellation = Parcellation(**self.description.parcellation)
         self.atlases = _AnySpace(read_manifests([folder / files.ATLAS]), parcellation)
@@ -56,12 +55,12 @@ class Contents:
     def index_of(self, subject: str | None) -> int:
         if subject is None:
             return AVERAGE
-        if subject not in self.shape.subjects:
+        if subject not in self.info.subjects:
             raise InputError(
                 f"{self.folder} has no subject '{subject}'. Name none for the average person, add "
-                f"them with `neuroworld adapt`, or {suggest(subject, self.shape.subjects)}"
+                f"them with `neuroworld adapt`, or {suggest(subject, self.info.subjects)}"
             )
-        return self.shape.subjects.index(subject)
+        return self.info.subjects.index(subject)
 
     def scaler_of(self, subject: str | None) -> BoldScaler:
         scalers = self.scalers.subjects

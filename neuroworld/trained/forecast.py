@@ -15,9 +15,9 @@ from neuroworld.evaluation import protocol
 from neuroworld.samples.align import Placement
 from neuroworld.samples.assemble import Cleaned
 from neuroworld.trained.contents import Contents
+from neuroworld.trained.featurise import recipe_of
 from neuroworld.trained.intervals import half_widths
 from neuroworld.trained.movie import Movie
-from neuroworld.trained.watching import recipe_of
 
 KIND, VERSION = "forecast", 1
 UNITS = "standard deviations of the subject's cleaned training data, about its mean"
@@ -68,7 +68,7 @@ def with_intervals(
         "kind": "forecast",
         "model": description.model,
         "data": description.data,
-        "inputs": "; ".join(model.scalers.caveats) or "past-only",
+        "inputs": model.scalers.inputs,
         "subject": subject,
         "units": UNITS,
         "tr_s": description.tr_s,
@@ -85,7 +85,7 @@ def bins_of(
 ) -> tuple[np.ndarray, np.ndarray, int]:
     if movie.recipe != recipe_of(model.description):
         raise InputError(f"'{movie.name}' was watched by another model. Watch it with this one.")
-    return movie.laid_out(placement, model.shape, model.scalers.modalities)
+    return movie.laid_out(placement, model.info, model.scalers.modalities)
 
 
 def roll_out(
@@ -98,7 +98,7 @@ def roll_out(
     level: float,
 ) -> Forecast:
     """From the last valid volume of `cleaned`, or else from the training mean at volume 0."""
-    count, parcels = placement.count, model.shape.parcels
+    count, parcels = placement.count, model.info.parcels
     unseen = np.zeros((count, parcels), np.float32), np.zeros(count, bool), np.ones(parcels, bool)
     bold, valid, observed = cleaned or unseen
     seed = int(np.flatnonzero(valid).max(initial=0))
@@ -113,7 +113,7 @@ def roll_out(
     stimulus, shown, row = bins_of(model, movie, placement)
     where = placement.first, count, placement.film_start_s, 0, row, placement.lead
     segment = Segment(model.index_of(subject), "", movie.name, "", *where)
-    samples = Samples(model.shape, (segment,), bold, valid, observed[None], stimulus, shown)
+    samples = Samples(model.info, (segment,), bold, valid, observed[None], stimulus, shown)
     request = protocol.Request(0, seed, max(known, 1), steps)
     ((_, _, values),) = protocol.each_forecast(model.forecaster, samples, [request])
     film_s = placement.film_start_s + seed * placement.tr_s

@@ -49,7 +49,7 @@ def write_nifti(model: Contents, forecast: Forecast, path: Path) -> None:
     header.set_data_dtype(np.float32)
     header.set_qform(volume.grid.affine, "aligned")
     header.set_sform(volume.grid.affine, "aligned")
-    header.set_zooms((*header.get_zooms()[:3], model.shape.tr_s))
+    header.set_zooms((*header.get_zooms()[:3], model.info.tr_s))
     header.set_xyzt_units("mm", "sec")
     header["toffset"] = forecast.film_s[0]
     header["descrip"] = "neuroworld {kind}, in training SDs; {data} data".format(**forecast.about)
@@ -71,7 +71,7 @@ def write_cifti(model: Contents, forecast: Forecast, path: Path) -> None:
         for labels, name in zip(np.split(atlas.surface, atlas.mesh[:1]), CORTEX, strict=True)
     )
     values, columns = _painted(forecast, atlas.surface[atlas.surface > 0])
-    times = SeriesAxis(forecast.film_s[0], model.shape.tr_s, len(values))
+    times = SeriesAxis(forecast.film_s[0], model.info.tr_s, len(values))
     image = nib.Cifti2Image(values[:, columns], (times, left + right))
     image.header.matrix.metadata = nib.cifti2.Cifti2MetaData(neuroworld=json.dumps(forecast.about))
     image.nifti_header.set_intent("ConnDenseSeries")

@@ -10,7 +10,7 @@ from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.protocol import Request
 from neuroworld.models.base import Forecaster
-from neuroworld.training.query import AVERAGE
+from neuroworld.training.corpus import AVERAGE
 
 PREFIXES = (0, 1, 2, 4)  # more volumes than these narrow an interval very little
 STEPS = 20  # as many again are rolled out, and pooled to stand for all later steps
@@ -57,7 +57,7 @@ def _requests(val: Samples, known: int) -> list[Request]:
 def _errors(model: Forecaster, val: Samples, requests: list[Request], known: int) -> np.ndarray:
     """(rollouts, steps, parcels) absolute errors; NaN where there is nothing to compare."""
     seen = val if known else replace(val, bold=np.zeros_like(val.bold))
-    errors = np.full((len(requests), 2 * STEPS, val.shape.parcels), np.nan, np.float32)
+    errors = np.full((len(requests), 2 * STEPS, val.info.parcels), np.nan, np.float32)
     for own, (request, rows, values) in zip(
         errors, protocol.each_forecast(model, seen, requests), strict=True
     ):

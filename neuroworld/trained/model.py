@@ -11,12 +11,12 @@ from neuroworld.errors import InputError, raise_faults
 from neuroworld.stimuli.probe import probe
 from neuroworld.trained.adapt import adapt
 from neuroworld.trained.contents import Contents
+from neuroworld.trained.featurise import watch
 from neuroworld.trained.forecast import Forecast, bins_of, roll_out
 from neuroworld.trained.movie import Movie
 from neuroworld.trained.recording import File, Prefix, observe
 from neuroworld.trained.stepper import Stepper
 from neuroworld.trained.submission import write_submission
-from neuroworld.trained.watching import watch
 
 
 class TrainedModel(Contents):
@@ -61,7 +61,7 @@ class TrainedModel(Contents):
     ) -> Forecast:
         """One rollout, by default to the movie's end, from a prefix or from the training mean."""
         self.index_of(subject)
-        placement, cleaned = movie.from_start(self.shape.tr_s), None
+        placement, cleaned = movie.from_start(self.info.tr_s), None
         if prefix:
             placement, cleaned = observe(self, prefix, subject, movie.name, movie.length_s)
         return roll_out(self, movie, subject, placement, cleaned, horizon, level)
@@ -84,7 +84,7 @@ class TrainedModel(Contents):
 
     def bins(self, movie: Movie) -> np.ndarray:
         """The (volumes, features) scaled stimulus of a movie that starts with a volume."""
-        stimulus, _, first = bins_of(self, movie, movie.from_start(self.shape.tr_s))
+        stimulus, _, first = bins_of(self, movie, movie.from_start(self.info.tr_s))
         return stimulus[first:].astype(np.float32)
 
     def stepper(self, subject: str | None = None, standardised: bool = False) -> Stepper:
@@ -123,12 +123,12 @@ class TrainedModel(Contents):
 
     def save_video(self, forecast: Forecast, movie: Movie, path: File) -> None:
         """An .mp4 of the cortex beside the movie."""
-        from neuroworld.trained.video import write_video
+        from neuroworld.trained.pictures import write_video
 
         write_video(self, forecast, movie, Path(path))
 
     def save_figure(self, difference: Forecast, path: File) -> None:
         """A what-if difference over time and on the cortex, as .png, .svg or .pdf."""
-        from neuroworld.trained.figure import write_figure
+        from neuroworld.trained.pictures import write_figure
 
         write_figure(self, difference, Path(path))

@@ -8,12 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.artefacts.scalers import FeatureScaler
 from neuroworld.errors import InputError
 from neuroworld.samples.align import Placement, volumes_in
-from neuroworld.samples.streams import Stream
-from neuroworld.samples.tracks import Track, lay_out
+from neuroworld.samples.streams import Stream, Track, lay_out
 from neuroworld.settings import suggest
 
 
@@ -72,7 +71,7 @@ class Movie:
         return Placement(0, volumes_in(self.length_s, tr_s), 0.0, (0.0, self.length_s), tr_s)
 
     def laid_out(
-        self, placement: Placement, shape: Shape, scalers: Mapping[str, FeatureScaler]
+        self, placement: Placement, info: StudyInfo, scalers: Mapping[str, FeatureScaler]
     ) -> tuple[np.ndarray, np.ndarray, int]:
         """The `stimulus` and `shown` of `Samples`, and the row of the first volume.
 
@@ -82,24 +81,22 @@ class Movie:
         streams = {name: {self.name: s} if s else {} for name, s in self.streams.items()}
         stimulus, shown, rows = lay_out({track: placement.count}, streams, scalers)
         volumes = np.arange(-placement.lead, placement.count)
-        starts_s = placement.film_start_s + volumes * shape.tr_s
+        starts_s = placement.film_start_s + volumes * info.tr_s
         for start_s, end_s, modalities, clip in self.edits:
-            middles_s = starts_s + shape.tr_s / 2
+            middles_s = starts_s + info.tr_s / 2
             inside = (np.maximum(middles_s, 0) >= start_s) & (middles_s < end_s)
             if not inside.any():
                 raise InputError(
                     f"{start_s:g} to {end_s:g} s holds the middle of no volume of "
-                    f"{shape.tr_s:g} s. Lengthen the interval."
+                    f"{info.tr_s:g} s. Lengthen the interval."
                 )
-            new = np.zeros((inside.sum(), shape.features), stimulus.dtype)
+            new = np.zeros((inside.sum(), info.features), stimulus.dtype)
             if clip:
                 offset_s = float(starts_s[inside][0]) - start_s
-                shifted = replace(
-                    clip.from_start(shape.tr_s), count=len(new), film_start_s=offset_s
-                )
-                bins, _, first = clip.laid_out(shifted, shape, scalers)
+                shifted = replace(clip.from_start(info.tr_s), count=len(new), film_start_s=offset_s)
+                bins, _, first = clip.laid_out(shifted, info, scalers)
                 new = bins[first:]
-            for columns in (shape.columns[name] for name in modalities):
+            for columns in (info.columns[name] for name in modalities):
                 stimulus[rows[track] + volumes[inside], columns] = new[:, columns]
         return stimulus, shown, rows[track]
 

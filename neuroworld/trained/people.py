@@ -9,12 +9,11 @@ from torch import Tensor
 
 from neuroworld.artefacts.samples import Samples
 from neuroworld.errors import InputError
+from neuroworld.linear.ridge import Moments, best_penalty, half_decades
 from neuroworld.models.base import Forecaster, build
 from neuroworld.models.neuroworld import Model
-from neuroworld.training.corpus import Corpus
+from neuroworld.training.corpus import AVERAGE, Corpus
 from neuroworld.training.layers import PerSubject
-from neuroworld.training.query import AVERAGE
-from neuroworld.training.ridge import Moments, descend, half_decades
 from neuroworld.world.lrd import RolledOut
 from neuroworld.world.start import fit_new_subject
 
@@ -26,7 +25,7 @@ HALF_TRUSTED_S = 360.0
 
 def without_subjects(samples: Samples, names: Collection[str]) -> Samples:
     """The samples as if those people had never been scanned."""
-    everyone = samples.shape.subjects
+    everyone = samples.info.subjects
     subjects = tuple(name for name in everyone if name not in names)
     kept = np.array([everyone[segment.subject] in subjects for segment in samples.segments])
     rows = np.repeat(kept, [segment.volumes for segment in samples.segments])
@@ -35,10 +34,10 @@ def without_subjects(samples: Samples, names: Collection[str]) -> Samples:
         for s, keep in zip(samples.segments, kept, strict=True)
         if keep
     )
-    volumes = samples.shape.train_volumes * len(subjects) // len(everyone)  # only sizes the model
-    shape = replace(samples.shape, subjects=subjects, train_volumes=volumes)
+    volumes = samples.info.train_volumes * len(subjects) // len(everyone)  # only sizes the model
+    info = replace(samples.info, subjects=subjects, train_volumes=volumes)
     arrays = samples.bold[rows], samples.valid[rows], samples.observed[kept]
-    return Samples(shape, segments, *arrays, samples.stimulus, samples.shown)
+    return Samples(info, segments, *arrays, samples.stimulus, samples.shown)
 
 
 def require_world_model(model: Forecaster) -> Model:
@@ -52,12 +51,12 @@ def require_world_model(model: Forecaster) -> Model:
 
 def with_subject(model: Model, name: str) -> Model:
     """A copy with one more subject, the last, who starts as the average person."""
-    shape = replace(model.shape, subjects=(*model.shape.subjects, name))
+    info = replace(model.info, subjects=(*model.info.subjects, name))
     state = {key: tensor.clone() for key, tensor in model.state_dict().items()}
     for key, module in model.named_modules():
         if isinstance(module, PerSubject):
             state[f"{key}.values.{len(module.values)}"] = module(AVERAGE)
-    grown = require_world_model(build(model.name, shape, model.settings.model_dump()))
+    grown = require_world_model(build(model.name, info, model.settings.model_dump()))
     grown.load_state_dict(state, assign=True)
     grown.log = model.log
     return grown.to(model.device).requires_grad_(False)
@@ -66,14 +65,14 @@ def with_subject(model: Model, name: str) -> Model:
 @torch.no_grad()
 def fit_last_subject(model: Model, samples: Samples) -> None:
     """Fit what is the newest subject's own to their samples, in closed form."""
-    subject, corpus = len(model.shape.subjects) - 1, Corpus(samples, model.device)
+    subject, corpus = len(model.info.subjects) - 1, Corpus(samples, model.device)
     own = [module(subject) for module in model.modules() if isinstance(module, PerSubject)]
     average = [part.clone() for part in own]
     fit_new_subject(model.world, subject, corpus)
     if model.settings.readout.schedule.epochs:  # otherwise no subject has a head of their own
         correction = _head_correction(model, subject, corpus)
         model.decoder.head.weight(subject).add_(correction.T)
-    seen_s = int(samples.valid.sum()) * samples.shape.tr_s
+    seen_s = int(samples.valid.sum()) * samples.info.tr_s
     for part, start in zip(own, average, strict=True):
         part.lerp_(start, HALF_TRUSTED_S / (HALF_TRUSTED_S + seen_s))
 
@@ -99,4 +98,4 @@ def _head_correction(model: Model, subject: int, corpus: Corpus) -> Tensor:
         return sum(p.error(rest.solve(penalty)) for p, rest in zip(parts, rests, strict=True))
 
     scale = float(total.xx.diagonal().mean())
-    return total.solve(descend([scale * size for size in half_decades(-2, 4)], error))
+    return total.solve(best_penalty([scale * size for size in half_decades(-2, 4)], error))

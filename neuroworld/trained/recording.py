@@ -58,19 +58,19 @@ class Prefix:
 
 def series_of(model: Contents, viewing: Viewing) -> Series:
     """A run's raw series, unless it has another TR or atlas than the model."""
-    scan, path, shape = viewing.scan, viewing.scan.bold[0], model.shape
-    if abs(viewing.tr_s - shape.tr_s) > SAME_TR_S:
+    scan, path, info = viewing.scan, viewing.scan.bold[0], model.info
+    if abs(viewing.tr_s - info.tr_s) > SAME_TR_S:
         raise InputError(
-            f"{path} has a TR of {viewing.tr_s:g} s, but the model was trained at {shape.tr_s:g} "
+            f"{path} has a TR of {viewing.tr_s:g} s, but the model was trained at {info.tr_s:g} "
             "s. Train a model at this TR."
         )
     if is_parcel_array(scan):
         array = open_array(scan, shape_only=True)
         # Ids from 1 to n would all be found in a larger atlas, where they mean other parcels.
         ids, width = array.header_ids, array.values.shape[1]
-        if width != shape.parcels and (not array.header or max(ids or [0]) == width):
+        if width != info.parcels and (not array.header or max(ids or [0]) == width):
             raise InputError(
-                f"{path} has {width} parcels, but the model's atlas has {shape.parcels}. Give the "
+                f"{path} has {width} parcels, but the model's atlas has {info.parcels}. Give the "
                 f"parcels of {model.folder / 'parcels.tsv'}, with NaN for no data."
             )
     elif not model.description.from_images:

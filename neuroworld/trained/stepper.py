@@ -12,7 +12,7 @@ from neuroworld.fmri import clean
 from neuroworld.trained.contents import Contents
 from neuroworld.trained.forecast import Forecast, with_intervals
 from neuroworld.trained.recording import require_past_only, require_training_units
-from neuroworld.training.query import Query
+from neuroworld.training.corpus import Query
 
 
 class Stepper:
@@ -23,7 +23,7 @@ class Stepper:
         if not standardised:
             require_past_only(model)
         self.scaler = None if standardised else model.scaler_of(subject)
-        high_pass = clean.DriftFilter(model.shape.tr_s, model.cleaning.high_pass_hz)
+        high_pass = clean.DriftFilter(model.info.tr_s, model.cleaning.high_pass_hz)
         self.high_pass = None if model.cleaning.mode == "scale" else high_pass
         self.volumes = self.played = 0
         self.prefix: deque[np.ndarray] = deque(maxlen=model.forecaster.context_tr)
@@ -70,17 +70,17 @@ class Stepper:
         """
         if not self.played or horizon < 1:
             raise InputError("Call `update` with a bin first, and ask for at least one volume.")
-        forecaster, shape = self.model.forecaster, self.model.shape
+        forecaster, info = self.model.forecaster, self.model.info
         planned = [] if upcoming is None else list(self._as_bins(upcoming)[: horizon - 1])
         before, given = self._past_bins - len(self.bins), self.bins + planned
-        stimulus = np.zeros((self._past_bins + horizon - 1, shape.features), np.float32)
+        stimulus = np.zeros((self._past_bins + horizon - 1, info.features), np.float32)
         stimulus[before : before + len(given)] = given
-        prefix = np.array(self.prefix or np.zeros((1, shape.parcels)), np.float32)
+        prefix = np.array(self.prefix or np.zeros((1, info.parcels)), np.float32)
         arrays = prefix, stimulus, np.arange(len(stimulus)) >= before
         volumes, bins, shown = (torch.from_numpy(a)[None].to(forecaster.device) for a in arrays)
         query = Query(volumes, bins, shown, self.index, forecaster.history_tr)
         values = forecaster.forecast(query)[0].cpu().numpy()
-        seed, film_s = self.volumes - 1 - self.gap, (self.played - 1 - self.gap) * shape.tr_s
+        seed, film_s = self.volumes - 1 - self.gap, (self.played - 1 - self.gap) * info.tr_s
         known = len(self.prefix)
         return with_intervals(
             self.model, self.subject, values, seed, film_s, known, level, self.gap
@@ -91,13 +91,13 @@ class Stepper:
         return self.model.forecaster.history_tr + max(len(self.prefix), 1) + self.gap
 
     def _as_bins(self, rows: ArrayLike) -> np.ndarray:
-        bins, width = np.array(rows, np.float32), self.model.shape.features
+        bins, width = np.array(rows, np.float32), self.model.info.features
         if len(bins) and (bins.shape[1:] != (width,) or not np.isfinite(bins).all()):
             raise InputError(f"A bin is {width} finite numbers. Use rows of `model.bins(movie)`.")
         return bins
 
     def _standardise(self, volume: ArrayLike, confounds: Mapping[str, float]) -> np.ndarray | None:
-        values, parcels = np.array(volume, np.float32), self.model.shape.parcels
+        values, parcels = np.array(volume, np.float32), self.model.info.parcels
         if values.shape != (parcels,):
             raise InputError(
                 f"A volume has shape {values.shape}, but the model's atlas has {parcels} parcels. "

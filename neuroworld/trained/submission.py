@@ -16,8 +16,8 @@ from neuroworld.artefacts.store import atomic
 from neuroworld.datasets.algonauts import TR_S, stimulus_named
 from neuroworld.errors import InputError, raise_faults
 from neuroworld.trained.contents import Contents
+from neuroworld.trained.featurise import watch
 from neuroworld.trained.forecast import roll_out
-from neuroworld.trained.watching import watch
 
 MOVIES = {"friends-s7": r"s07e\d\d[a-z]", "ood": r"[a-z]{3,}\d"}  # and their segments' names
 
@@ -26,10 +26,10 @@ def write_submission(model: Contents, root: Path, movies: str, out: Path) -> Non
     """Test fMRI is withheld, so every forecast is seedless, and volume 0 is the training mean."""
     if movies not in MOVIES:
         raise InputError(f"Algonauts has no '{movies}' movies. Choose {' or '.join(MOVIES)}.")
-    if (model.description.atlas, model.shape.tr_s) != ("schaefer1000", TR_S):
+    if (model.description.atlas, model.info.tr_s) != ("schaefer1000", TR_S):
         raise InputError(
             f"Algonauts needs schaefer1000 at a TR of {TR_S} s, but {model.folder} has "
-            f"{model.shape.parcels} parcels at {model.shape.tr_s:g} s. Train on that data set."
+            f"{model.info.parcels} parcels at {model.info.tr_s:g} s. Train on that data set."
         )
     pattern = f"fmri/sub-*/target_sample_number/sub-*_{movies}_fmri_samples.npy"
     lengths = {f.parents[1].name: read_lengths(f, movies) for f in sorted(root.glob(pattern))}
@@ -45,7 +45,7 @@ def write_submission(model: Contents, root: Path, movies: str, out: Path) -> Non
 
     found: dict[str, dict[str, np.ndarray]] = {subject: {} for subject in lengths}
     for stimulus in tqdm(stimuli, "Forecasting", unit="movie", delay=2):
-        silent = {"text"} & model.shape.modalities.keys() if not stimulus.transcript else ()
+        silent = {"text"} & model.info.modalities.keys() if not stimulus.transcript else ()
         movie = watch(model, stimulus, silent)
         for subject in (subject for subject in lengths if stimulus.name in lengths[subject]):
             placement = replace(movie.from_start(TR_S), count=lengths[subject][stimulus.name])

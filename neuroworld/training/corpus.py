@@ -1,4 +1,4 @@
-"""One side of a split held on the device, and the windows that are cut from it."""
+"""One partition of a split held on the device, and the windows that are cut from it."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -9,7 +9,37 @@ import torch
 from torch import Tensor
 
 from neuroworld.artefacts.samples import PADDING, Samples
-from neuroworld.training.query import AVERAGE, Query
+
+AVERAGE = -1  # the subject index that asks for the average person
+
+
+@dataclass(frozen=True)
+class Query:
+    """B rollouts from H0 observed volumes, for H steps. Position 0 is the first observed volume.
+
+    The bins run from `history_tr` before position 0 to the position before the last target.
+    """
+
+    prefix: Tensor  # (B, H0, parcels)
+    stimulus: Tensor  # (B, history_tr + H0 + H - 1, features)
+    shown: Tensor  # (B, history_tr + H0 + H - 1) bool; False for padding, the paper's q
+    subject: int  # the same for the whole batch, or AVERAGE
+    history_tr: int
+
+    @property
+    def positions(self) -> int:
+        """H0 + H - 1: position t is where volume t + 1 is predicted."""
+        return self.stimulus.shape[1] - self.history_tr
+
+    @property
+    def horizon(self) -> int:
+        return self.positions - self.prefix.shape[1] + 1
+
+    def lagged(self, lag_tr: int) -> tuple[Tensor, Tensor]:
+        """The stimulus and its mask, shifted so that position t holds bin t - `lag_tr`."""
+        span = slice(self.history_tr - lag_tr, self.history_tr - lag_tr + self.positions)
+        return self.stimulus[:, span], self.shown[:, span]
+
 
 # Enough held-out windows to rank epochs and penalties; more would only cost time.
 VALIDATION_WINDOWS, VALIDATION_BATCH = 1000, 256
@@ -51,7 +81,7 @@ class Corpus:
 
         segments = samples.segments
         lengths = [segment.volumes for segment in segments]
-        self.shape, self.segments, self.device = samples.shape, segments, torch.device(device)
+        self.info, self.segments, self.device = samples.info, segments, torch.device(device)
         self.bold = torch.from_numpy(samples.bold).to(device)
         self.valid = torch.from_numpy(samples.valid).to(device)
         self.observed = torch.from_numpy(samples.observed).to(device)

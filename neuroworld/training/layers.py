@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from neuroworld.artefacts.samples import Shape
-from neuroworld.training.query import AVERAGE
+from neuroworld.artefacts.samples import StudyInfo
+from neuroworld.training.corpus import AVERAGE
 from neuroworld.training.settings import Transformer
 
 
@@ -27,11 +27,11 @@ class PerSubject(nn.Module):
 class SubjectHead(nn.Module):
     """A linear head for each subject, held as a shared head plus that subject's correction."""
 
-    def __init__(self, shape: Shape, width: int) -> None:
+    def __init__(self, info: StudyInfo, width: int) -> None:
         super().__init__()
-        self.shared = zeroed(nn.Linear(width, shape.parcels))
-        self.weight = PerSubject(len(shape.subjects), shape.parcels, width)
-        self.bias = PerSubject(len(shape.subjects), shape.parcels)
+        self.shared = zeroed(nn.Linear(width, info.parcels))
+        self.weight = PerSubject(len(info.subjects), info.parcels, width)
+        self.bias = PerSubject(len(info.subjects), info.parcels)
 
     def forward(self, hidden: Tensor, subject: int) -> Tensor:
         weight = self.shared.weight + self.weight(subject)
@@ -68,9 +68,9 @@ def residual_branch(width: int, hidden: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(width, hidden), nn.GELU(), zeroed(nn.Linear(hidden, width)))
 
 
-def width_for(settings: Transformer, shape: Shape) -> int:
+def width_for(settings: Transformer, info: StudyInfo) -> int:
     """64 for an hour or two of film, growing with its square root to 512."""
     if settings.width != "auto":
         return settings.width
-    wanted = min(512, max(64, 64 * math.sqrt(shape.train_film_s / 5400)))
+    wanted = min(512, max(64, 64 * math.sqrt(info.train_film_s / 5400)))
     return 2 * settings.heads * max(1, round(wanted / (2 * settings.heads)))

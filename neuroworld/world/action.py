@@ -6,11 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from neuroworld.artefacts.samples import Shape
-from neuroworld.training.corpus import Corpus
-from neuroworld.training.filters import bumps, filtered, leading_axes
+from neuroworld.artefacts.samples import StudyInfo
+from neuroworld.linear.lags import bumps, filtered, leading_axes
+from neuroworld.training.corpus import Corpus, Query
 from neuroworld.training.layers import PerSubject, zeroed
-from neuroworld.training.query import Query
 from neuroworld.training.transformer import AdaLN
 from neuroworld.world.settings import Dynamics
 
@@ -33,17 +32,17 @@ class ActionEncoder(nn.Module):
     spread: Tensor
     centre: Tensor
 
-    def __init__(self, shape: Shape, settings: Dynamics, latents: int, width: int) -> None:
+    def __init__(self, info: StudyInfo, settings: Dynamics, latents: int, width: int) -> None:
         super().__init__()
-        span_s, self.lag_tr = settings.stimulus_history_s, shape.lag_tr
+        span_s, self.lag_tr = settings.stimulus_history_s, info.lag_tr
         self.reaches_back = span_s > 0
-        basis = bumps(shape, tuple(p for p in PEAKS_S if p < span_s) or PEAKS_S[:1], span_s)
+        basis = bumps(info, tuple(p for p in PEAKS_S if p < span_s) or PEAKS_S[:1], span_s)
         self.filters = basis.shape[1]
         # The earliest bin is needed only for its change.
         self.history_tr = 1 + (len(basis) if self.reaches_back else self.lag_tr + 1)
-        inputs = min(shape.features, MAX_INPUTS)
+        inputs = min(info.features, MAX_INPUTS)
         self.adapted = min(inputs, MAX_ADAPTED) if settings.adaptation else 0
-        self.axes = nn.Parameter(torch.zeros(shape.features, inputs + self.adapted))
+        self.axes = nn.Parameter(torch.zeros(info.features, inputs + self.adapted))
         self.register_buffer("basis", basis, persistent=False)
         self.register_buffer("spread", torch.ones(self.adapted))
         self.register_buffer("centre", torch.zeros(3 * self.adapted))
@@ -55,7 +54,7 @@ class ActionEncoder(nn.Module):
         self.adaln = AdaLN(width, settings.transformer)
         self.nonlinear = zeroed(nn.Linear(self.filters * width, latents, bias=False))
         self.dropout = nn.Dropout(settings.transformer.dropout)
-        subjects = len(shape.subjects)
+        subjects = len(info.subjects)
         self.where = PerSubject(subjects, latents, latents) if settings.subject_responses else None
 
     def forward(self, query: Query) -> Actions:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.training.layers import SubjectHead, residual_branch
 from neuroworld.world.model import Rollout
 from neuroworld.world.settings import Readout
@@ -31,13 +31,13 @@ def parts_of(rollout: Rollout) -> list[Tensor]:
 class Decoder(nn.Module):
     gains: Tensor
 
-    def __init__(self, shape: Shape, settings: Readout, latents: int) -> None:
+    def __init__(self, info: StudyInfo, settings: Readout, latents: int) -> None:
         super().__init__()
         self.settings = settings
         self.register_buffer("gains", torch.tensor(PLAIN_GAINS).repeat(STEP_BANDS, 1))
         hidden = settings.trunk_hidden
         self.branch = residual_branch(latents, hidden) if hidden else None
-        self.head = SubjectHead(shape, latents)
+        self.head = SubjectHead(info, latents)
 
     def read(self, rollout: Rollout) -> Tensor:
         """The (B, H, latents) states to decode."""

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
+from neuroworld.linear.ridge import eigen
 from neuroworld.training.corpus import Corpus
 from neuroworld.training.layers import ByNetwork, residual_branch
-from neuroworld.training.ridge import eigen
 
 SHRINKAGE = 0.02  # of the mean variance: whitening must not amplify directions that are all noise
 
@@ -14,13 +14,13 @@ SHRINKAGE = 0.02  # of the mean variance: whitening must not amplify directions 
 class FmriEncoder(nn.Module):
     """z = E(x): each functional network is encoded alone, then the codes are mixed."""
 
-    def __init__(self, shape: Shape, latents: int, hidden: int) -> None:
+    def __init__(self, info: StudyInfo, latents: int, hidden: int) -> None:
         super().__init__()
-        self.by_network = ByNetwork(shape.networks)
+        self.by_network = ByNetwork(info.networks)
         sizes = self.by_network.sizes
         self.linear = nn.ParameterList(torch.eye(size) for size in sizes)
         self.nonlinear = nn.ModuleList(residual_branch(size, hidden) for size in sizes if hidden)
-        self.mix = nn.Parameter(torch.zeros(shape.parcels, latents))
+        self.mix = nn.Parameter(torch.zeros(info.parcels, latents))
 
     def forward(self, bold: Tensor) -> Tensor:
         """(..., parcels) to (..., latents). Volumes never mix, so nothing leaks over time."""

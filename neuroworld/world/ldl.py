@@ -5,8 +5,7 @@ from torch import Tensor, nn
 
 from neuroworld.errors import InputError
 from neuroworld.training.corpus import Batch, Corpus, Windows
-from neuroworld.training.loop import Task, train_module
-from neuroworld.training.session import Session
+from neuroworld.training.loop import Session, Task, train_module
 from neuroworld.world.model import WorldModel
 from neuroworld.world.probe import PROBE_VOLUMES, rollout_error, rollout_probe
 from neuroworld.world.sigreg import effective_rank, sigreg
@@ -62,7 +61,7 @@ def dynamics_task(world: WorldModel, train: Corpus, val: Corpus) -> Task:
         windows = train.windows(batch, settings.window_tr + 1, world.history_tr)
         if settings.free_running:
             return free_running_loss(world, windows)
-        return ldl_loss(world, windows, train.shape.lag_tr)
+        return ldl_loss(world, windows, train.info.lag_tr)
 
     def validate() -> dict[str, float]:
         latents = world.encoder(sample)

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from neuroworld.training.corpus import VALIDATION_BATCH, Batch, Corpus, masked_error, mean_loss
-from neuroworld.training.loop import Task, train_module
-from neuroworld.training.session import Session
+from neuroworld.training.loop import Session, Task, train_module
 from neuroworld.world.decoder import STEP_BANDS, Decoder, parts_of, step_bands
 from neuroworld.world.model import WorldModel
 from neuroworld.world.probe import encoder_probe, rollout_probe
@@ -34,7 +33,7 @@ class RolledOut:
             )
             self.states[slots] = decoder.read(world.roll_out(query))
             if not world.actions.reaches_back:
-                self.counted[slots] &= query.lagged(corpus.shape.lag_tr)[1]  # q of Eq. 13
+                self.counted[slots] &= query.lagged(corpus.info.lag_tr)[1]  # q of Eq. 13
 
     def loss(self, decoder: Decoder, batch: Batch) -> Tensor:
         """Eq. 13, divided by the number of parcels."""

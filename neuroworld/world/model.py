@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from neuroworld.artefacts.samples import Shape
+from neuroworld.artefacts.samples import StudyInfo
+from neuroworld.training.corpus import Query
 from neuroworld.training.layers import width_for
-from neuroworld.training.query import Query
 from neuroworld.world.action import ActionEncoder, Actions
 from neuroworld.world.encoder import FmriEncoder
 from neuroworld.world.predictor import Predictor
@@ -27,19 +27,19 @@ class Rollout(NamedTuple):
 class WorldModel(nn.Module):
     penalties: Tensor
 
-    def __init__(self, shape: Shape, settings: Dynamics) -> None:
+    def __init__(self, info: StudyInfo, settings: Dynamics) -> None:
         super().__init__()
         latents, lags = settings.latents, settings.latent_lags
         if latents == "auto":
-            latents = max(32, shape.train_volumes // VOLUMES_PER_LATENT)
+            latents = max(32, info.train_volumes // VOLUMES_PER_LATENT)
         if lags == "auto":
-            lags = min(MAX_LAGS, max(MIN_LAGS, round(LAG_SPAN_S / shape.tr_s)))
-        self.settings, self.latents = settings, min(latents, shape.parcels)
+            lags = min(MAX_LAGS, max(MIN_LAGS, round(LAG_SPAN_S / info.tr_s)))
+        self.settings, self.latents = settings, min(latents, info.parcels)
         self.personal = settings.subject_dynamics or settings.subject_responses
-        width = width_for(settings.transformer, shape)
-        self.encoder = FmriEncoder(shape, self.latents, settings.encoder_hidden)
-        self.actions = ActionEncoder(shape, settings, self.latents, width)
-        self.predictor = Predictor(settings, len(shape.subjects), self.latents, lags, width)
+        width = width_for(settings.transformer, info)
+        self.encoder = FmriEncoder(info, self.latents, settings.encoder_hidden)
+        self.actions = ActionEncoder(info, settings, self.latents, width)
+        self.predictor = Predictor(settings, len(info.subjects), self.latents, lags, width)
         self.history_tr = self.actions.history_tr
         # As chosen on `val` for subjects' responses and dynamics; a new person gets the same.
         self.register_buffer("penalties", torch.ones(2))

@@ -10,8 +10,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from neuroworld.linear.ridge import Moments, best_penalty, half_decades
 from neuroworld.training.corpus import Corpus, Windows
-from neuroworld.training.ridge import Moments, descend, half_decades
 from neuroworld.world.action import Actions
 from neuroworld.world.model import WorldModel
 
@@ -33,7 +33,7 @@ def rollout_probe(world: WorldModel, train: Corpus, val: Corpus) -> tuple[Tensor
     (fitting, _), (judging, energy) = _rolled_out(world, train), _rolled_out(world, val)
     scale = float(fitting.xx.diagonal().mean())
     penalties = [scale * size for size in half_decades(-4, 2)]
-    weights = fitting.solve(descend(penalties, lambda p: judging.error(fitting.solve(p))))
+    weights = fitting.solve(best_penalty(penalties, lambda p: judging.error(fitting.solve(p))))
     return weights, (energy + judging.error(weights)) / max(1, judging.count * weights.shape[1])
 
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from neuroworld.linear.lags import autocorrelation, fit_filter, innovations
+from neuroworld.linear.ridge import Moments, best_penalty, half_decades
 from neuroworld.training.corpus import Corpus
-from neuroworld.training.filters import autocorrelation, fit_filter, innovations
-from neuroworld.training.ridge import Moments, descend, half_decades
 from neuroworld.world.model import WorldModel
 from neuroworld.world.probe import rollout_error
 
@@ -98,7 +98,7 @@ def _fit_responses(world: WorldModel, train: _Runs, val: _Runs, rho: float) -> N
     def error(penalty: float) -> float:
         return sum(judges[s].error(own[s].solve(penalty)) for s in judges if s in own)
 
-    penalty = descend([scale * size for size in half_decades(-2, 4)], error)
+    penalty = best_penalty([scale * size for size in half_decades(-2, 4)], error)
     world.penalties[RESPONSES] = penalty
     for subject, moments in own.items():
         world.actions.where(subject).copy_(moments.solve(penalty))
@@ -161,7 +161,7 @@ def _fit_dynamics(world: WorldModel, train: _Runs, judge: Callable[[], float]) -
             fit(penalty)
             return judge()
 
-        fit(best := descend(options, error))
+        fit(best := best_penalty(options, error))
         return best
 
     # Penalties are in volumes of prior evidence, so a subject with less data is shrunk more.

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from neuroworld.fmri.surface import fslr_labels
+from neuroworld.fmri.schaefer import fslr_labels
 from tests.fmri.builders import annot, brain_axis, cifti, gifti, nifti
 from tests.stimuli.movies import write_media
 

@@ -2,18 +2,18 @@
 
 import numpy as np
 import pytest
+from neuroworld.plan import data as plan_data
+from neuroworld.plan import fmri as plan_fmri
+from neuroworld.plan.check import check_project, open_or_list_faults
+from neuroworld.stages import fetch_atlas, parcellate, studyforrest
+from neuroworld.stages.job import Job
 from pydantic_core import to_jsonable_python
 
 from neuroworld.artefacts.manifest import read_manifests
 from neuroworld.artefacts.series import read_series
+from neuroworld.config import parse_config
 from neuroworld.errors import InputError
-from neuroworld.plan import data as plan_data
-from neuroworld.plan import fmri as plan_fmri
-from neuroworld.plan.check import check_project, open_or_list_faults
-from neuroworld.plan.config import parse_config
 from neuroworld.samples.align import place, pool_to_bins
-from neuroworld.stages import fetch_atlas, parcellate, studyforrest
-from neuroworld.stages.job import Job
 from neuroworld.stimuli.events import event_features, read_events
 from neuroworld.stimuli.media import frames_at
 from neuroworld.stimuli.probe import stimulus_duration_s

@@ -4,9 +4,9 @@ import sys
 import huggingface_hub
 import numpy as np
 import pytest
+from neuroworld.plan.check import check_changes, check_project
 
 from neuroworld.errors import InputError
-from neuroworld.plan.check import check_changes, check_project
 from tests.datasets import mocks
 from tests.datasets.pipeline import faults_of, project_of, summary_of
 

@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from neuroworld.datasets import cinebrain
-from neuroworld.datasets.examine_stimuli import examine_stimuli
-from neuroworld.datasets.findings import Findings
+from neuroworld.datasets.examine import examine_stimuli
+from neuroworld.datasets.tables import Findings
 from tests.datasets import mocks
 from tests.datasets.pipeline import faults_of, flashes_and_spikes, project_of, tables_of
 

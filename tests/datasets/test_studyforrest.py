@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from neuroworld.datasets import forrest_prepare
-from neuroworld.datasets.forrest_events import annotation_events
-from neuroworld.datasets.forrest_files import upstream_files
+from neuroworld.datasets.studyforrest import annotation_events, upstream_files
 from neuroworld.errors import InputError
 from tests.datasets import mocks
 from tests.datasets.pipeline import faults_of, flashes_and_spikes, project_of, summary_of, tables_of

@@ -4,10 +4,10 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-
-from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.plan import data as plan_data
 from neuroworld.stages import stage
+
+from neuroworld.artefacts.tsv import read_tsv
 from tests.datasets import mocks
 from tests.datasets.pipeline import (
     faults_of,

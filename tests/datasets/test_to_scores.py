@@ -51,7 +51,7 @@ def test_a_mock_tree_is_scored_with_its_flashes_in_place(layout, tmp_path):
 
 def flashes_and_spikes(samples):
     """In each segment that holds a spike: the volumes of its oddest picture and of the spike."""
-    video = samples.stimulus[:, samples.shape.columns["video"]].astype(float)
+    video = samples.stimulus[:, samples.info.columns["video"]].astype(float)
     for segment, observed in zip(samples.segments, samples.observed, strict=True):
         bold = samples.bold[segment.rows][:, observed].mean(axis=1)
         bins = video[segment.bin_rows(np.arange(segment.volumes))]

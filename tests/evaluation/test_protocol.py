@@ -8,10 +8,10 @@ from benchmarks.synthetic import Study, simulate
 from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.audit import audit_model
-from neuroworld.evaluation.mismatch import mismatched_bins
+from neuroworld.evaluation.protocol import mismatched_bins
 from neuroworld.evaluation.score import score_model
 from neuroworld.models import persistence
-from neuroworld.models.settings import Fixed
+from neuroworld.models.catalogue import Fixed
 
 
 def one_run(volumes, censored=()):
@@ -39,7 +39,7 @@ def test_every_target_comes_from_the_right_valid_volume(seed):
     rng = np.random.default_rng(seed)
     test, horizon = one_run(150, rng.choice(150, 40)), int(rng.integers(1, 40))
     test.bold[:] = np.arange(150)[:, None]
-    model, requests = persistence.Model(test.shape, Fixed()), protocol.rollouts(test, horizon)
+    model, requests = persistence.Model(test.info, Fixed()), protocol.rollouts(test, horizon)
     steps = protocol.steps_ahead(test, requests)
     rollout = protocol.forecast(model, test, requests)[:, 0]
     oracle = protocol.forecast(model, test, protocol.one_steps(test, 1))[:, 0]
@@ -90,14 +90,14 @@ class KeepsState(persistence.Model):
 def test_the_audit_catches_a_planted_leak(leaky, check):
     test = one_run(101)
     with pytest.raises(InputError, match=f"audit failed.*{check}"):
-        audit_model(leaky(test.shape, Fixed()), test, 20, 1)
+        audit_model(leaky(test.info, Fixed()), test, 20, 1)
 
 
 def test_a_run_too_short_for_a_horizon_is_left_out_and_counted():
     test = simulate(Study(subjects=1))["test"]
     test = replace(test, segments=(test.segments[0], replace(test.segments[1], volumes=60)))
     test = replace(test, bold=test.bold[:181], valid=test.valid[:181])
-    model = persistence.Model(test.shape, Fixed())
+    model = persistence.Model(test.info, Fixed())
     summary = score_model(model, test, test, [20, 100, 500], 1)["summary"]
     counts = summary[summary["metric"] == "pearson"].groupby("horizon")[["runs", "runs_left_out"]]
     assert counts.first().T.to_dict("list") == {20: [2, 0], 100: [1, 1], 500: [0, 2]}

@@ -7,10 +7,9 @@ from scipy.stats import pearsonr
 
 from benchmarks.synthetic import Study, simulate
 from neuroworld.evaluation import intervals
-from neuroworld.evaluation.ceilings import noise_ceilings
-from neuroworld.evaluation.identification import identify
-from neuroworld.evaluation.quality import score_by_delay
-from neuroworld.evaluation.resampling import resample
+from neuroworld.evaluation.intervals import resample
+from neuroworld.evaluation.metrics import identify
+from neuroworld.evaluation.quality import noise_ceilings, score_by_delay
 from neuroworld.evaluation.score import score_forecast
 
 

@@ -2,6 +2,10 @@
 
 import nibabel as nib
 import numpy as np
+from neuroworld.plan import fmri as plan_fmri
+from neuroworld.plan.project import Project, Study
+from neuroworld.stages import fetch_atlas, parcellate
+from neuroworld.stages.job import Job
 from pydantic_core import to_jsonable_python
 
 from neuroworld.artefacts.manifest import read_manifests
@@ -10,11 +14,7 @@ from neuroworld.artefacts.series import read_series
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.tables import Tables
-from neuroworld.fmri.surface import FSLR_VERTICES
-from neuroworld.plan import fmri as plan_fmri
-from neuroworld.plan.project import Project, Study
-from neuroworld.stages import fetch_atlas, parcellate
-from neuroworld.stages.job import Job
+from neuroworld.fmri.schaefer import FSLR_VERTICES
 
 
 def nifti(path, values, affine=None, dtype=np.float32):

@@ -4,13 +4,13 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from neuroworld.plan import fmri as plan_fmri
 
 from neuroworld.artefacts.rows import Scan
+from neuroworld.datasets.examine import ScanInfo, inspect_scan
 from neuroworld.errors import InputError
 from neuroworld.fmri.arrays import in_parcel_order, open_array
-from neuroworld.fmri.inspect import ScanInfo, inspect_scan
 from neuroworld.fmri.settings import Parcellation
-from neuroworld.plan import fmri as plan_fmri
 from tests.fmri.builders import project_of, run_jobs, text
 
 VALUES = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)

@@ -9,12 +9,11 @@ import neuroworld
 from neuroworld.artefacts.rows import Scan
 from neuroworld.artefacts.series import read_series_provenance
 from neuroworld.artefacts.store import file_digest
+from neuroworld.datasets.examine import inspect_scan
 from neuroworld.errors import InputError
-from neuroworld.fmri.cinebrain import released_vertices
-from neuroworld.fmri.inspect import inspect_scan
-from neuroworld.fmri.schaefer import REGIONS, schaefer_names
+from neuroworld.fmri.bold import released_vertices
+from neuroworld.fmri.schaefer import REGIONS, fslr_cortex, fslr_labels, schaefer_names
 from neuroworld.fmri.settings import Parcellation
-from neuroworld.fmri.surface import fslr_cortex, fslr_labels
 from tests.fmri.builders import annot, brain_axis, cifti, gifti, nifti, run_jobs, text
 
 STEM = "Schaefer2018_100Parcels_7Networks_order"

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 import neuroworld
 from neuroworld.artefacts.rows import Scan
+from neuroworld.datasets.examine import inspect_scan
 from neuroworld.errors import InputError
-from neuroworld.fmri.inspect import inspect_scan
-from neuroworld.fmri.means import Tile, parcel_means
+from neuroworld.fmri.bold import Tile
+from neuroworld.fmri.parcellate import parcel_means
 from neuroworld.fmri.settings import Parcellation
 from tests.fmri.builders import nifti, run_jobs, text
 

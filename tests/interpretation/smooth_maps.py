@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from neuroworld.interpretation.mesh import read_mesh, vertex_labels
+from neuroworld.fmri.atlas import read_mesh, vertex_labels
 from neuroworld.interpretation.spins import make_spins, spin_test
 
 

@@ -6,14 +6,15 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from neuroworld.plan import interpret
+from neuroworld.stages import fetch_literature
 from scipy import sparse
 
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError
 from neuroworld.interpretation import downloads
-from neuroworld.interpretation.neurosynth import V7_STUDIES, V7_TERMS, read_literature, v7_files
-from neuroworld.plan import interpret
-from neuroworld.stages import fetch_literature
+from neuroworld.interpretation.neurosynth import V7_STUDIES, V7_TERMS, read_literature
+from neuroworld.interpretation.terms import v7_files
 from tests.report.planted import run, simulated_project
 
 

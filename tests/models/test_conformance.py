@@ -9,11 +9,11 @@ import torch
 
 import neuroworld.models
 from benchmarks.fitting import rollout_draws
+from neuroworld.config import MODELS
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.audit import audit_model
 from neuroworld.models.base import load
-from neuroworld.plan.config import MODELS
-from neuroworld.training.query import AVERAGE
+from neuroworld.training.corpus import AVERAGE
 from tests.models.quick import quick, sides, trained
 
 every_model = pytest.mark.parametrize("name", MODELS)

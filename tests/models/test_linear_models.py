@@ -7,18 +7,17 @@ from scipy.signal import lfilter
 from benchmarks.fitting import fitted, rollout_draws
 from benchmarks.synthetic import Study, simulate
 from neuroworld.evaluation import protocol
-from neuroworld.evaluation.mismatch import mismatched_bins
-from neuroworld.evaluation.resampling import resample
+from neuroworld.evaluation.intervals import resample
+from neuroworld.evaluation.protocol import mismatched_bins
 from neuroworld.evaluation.score import score_forecast
-from neuroworld.models.settings import ModelSettings
-from neuroworld.training.corpus import Corpus
-from neuroworld.training.filters import filtered
-from neuroworld.training.query import Query
-from neuroworld.training.ridge import half_decades
+from neuroworld.linear.lags import filtered
+from neuroworld.linear.ridge import half_decades
+from neuroworld.models.catalogue import ModelSettings
+from neuroworld.training.corpus import Corpus, Query
 from tests.models.quick import quick, sides, trained
 
 
-def test_linear_equals_himalaya_and_picks_each_parcels_best_penalty():
+def test_linear_equals_himalaya_and_picks_each_parcels_penalty_for():
     model = trained("linear")
     for subject in range(3):
         (x, y), (x_val, y_val) = (

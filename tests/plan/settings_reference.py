@@ -10,8 +10,8 @@ from typing import get_args
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from neuroworld.config import Config
 from neuroworld.datasets.settings import Dataset
-from neuroworld.plan.config import Config
 
 PAGE = Path(__file__).parents[2] / "config/README.md"
 MARK = (

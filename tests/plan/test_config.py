@@ -1,8 +1,8 @@
 import pytest
 import yaml
 
+from neuroworld.config import parse_config
 from neuroworld.errors import InputError
-from neuroworld.plan.config import parse_config
 from tests.plan import settings_reference
 
 STUDY = {"datasets": {"mine": {"layout": "table", "root": "data"}}}

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from neuroworld.plan import interpret, report
+from neuroworld.plan.project import open_project
+from neuroworld.stages.job import Job
 from pydantic_core import to_jsonable_python
 
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
+from neuroworld.config import Config
 from neuroworld.fmri.parcels import finish_table, named_parcels
 from neuroworld.fmri.schaefer import schaefer_names
-from neuroworld.plan import interpret, report
-from neuroworld.plan.config import Config
-from neuroworld.plan.project import open_project
-from neuroworld.simulation.truth import ABSENT, planted_parcels
-from neuroworld.stages.job import Job
+from neuroworld.simulation.brain import ABSENT, planted_parcels
 
 CAPTIONS = sorted((Path(__file__).parents[2] / "workflow/report").glob("*.rst"))
 IDS = np.arange(1, 1001)

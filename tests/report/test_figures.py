@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from neuroworld.plan.interpret import FIGURES
 from PIL import Image
 
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
+from neuroworld.interpretation.figure_tables import Selection
 from neuroworld.interpretation.gains import multimodal_gain
-from neuroworld.interpretation.selection import Selection
-from neuroworld.plan.interpret import FIGURES
 from neuroworld.report import paint, style, views
+from neuroworld.simulation.brain import ABSENT, planted_parcels
 from neuroworld.simulation.literature import PLANTED_TERMS
-from neuroworld.simulation.truth import ABSENT, planted_parcels
 from tests.report import planted
 from tests.stimuli.movies import beep, counter_frames, counter_of, write_media
 

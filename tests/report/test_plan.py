@@ -1,9 +1,9 @@
 import shutil
 
 import pytest
-
 from neuroworld.plan import fingerprint, interpret, report
 from neuroworld.plan.recipe import recipe_file
+
 from tests.report.planted import CAPTIONS, simulated_project
 
 BRAIN_MAPS = {"cortex", "movie_share", "alignment_gain", "multimodal_gain", "mosaic"}

@@ -10,8 +10,8 @@ from neuroworld.artefacts.scalers import write_scalers
 from neuroworld.errors import InputError
 from neuroworld.evaluation.separation import audit_split
 from neuroworld.fmri.settings import Cleaning
-from neuroworld.samples.scale import fit_feature_scaler, scale_features
 from neuroworld.samples.settings import Splitting
+from neuroworld.samples.streams import fit_feature_scaler, scale_features
 from neuroworld.training.corpus import Batch, Corpus
 from tests.samples.builders import assembled, series, viewing
 
@@ -32,11 +32,11 @@ def study(names, volumes=100, parcels=12, precleaned=False):
     return scans, {name: rng.standard_normal((3 * volumes, 4)) for name in names}
 
 
-def fitted_bytes(folder, sides, scalers):
+def fitted_bytes(folder, partitions, scalers):
     """All that a training job is given."""
     write_scalers(folder / "scalers", scalers, {})
-    for side in ("train", "val"):
-        write_samples(folder / side, sides[side], {})
+    for partition in ("train", "val"):
+        write_samples(folder / partition, partitions[partition], {})
     return [(folder / name).read_bytes() for name in ("scalers", "train", "val")]
 
 
@@ -44,16 +44,16 @@ def fitted_bytes(folder, sides, scalers):
 @pytest.mark.parametrize(("names", "volumes", "splits"), [("abcd", 100, SPLITS), ("a", 2200, None)])
 def test_test_fmri_reaches_nothing_that_training_sees(tmp_path, names, volumes, splits, precleaned):
     scans, features = study(names, volumes, precleaned=precleaned)
-    sides, scalers = assembled(tmp_path, scans, features, splits)
-    expected = fitted_bytes(tmp_path, sides, scalers)
-    for segment in sides["test"].segments:
-        subject = sides["test"].shape.subjects[segment.subject]
+    partitions, scalers = assembled(tmp_path, scans, features, splits)
+    expected = fitted_bytes(tmp_path, partitions, scalers)
+    for segment in partitions["test"].segments:
+        subject = partitions["test"].info.subjects[segment.subject]
         values = scans[viewing(subject, segment.run, segment.stimulus)].values
         held_out = values[segment.first_volume :][: segment.volumes]
         held_out[:] = 100 * np.random.default_rng(1).standard_normal(held_out.shape)
     changed, scalers = assembled(tmp_path, scans, features, splits)
     assert fitted_bytes(tmp_path, changed, scalers) == expected
-    assert not np.allclose(changed["test"].bold, sides["test"].bold)
+    assert not np.allclose(changed["test"].bold, partitions["test"].bold)
     assert audit_split(changed)["passed"].all()
 
 
@@ -61,14 +61,14 @@ def test_censored_volumes_keep_their_place_and_their_values_count_for_nothing(tm
     scans, features = study("abcd")
     keep = ~np.isin(np.arange(100), [0, 40, 41, 42, 99])
     scans = {seen: replace(own, keep=keep) for seen, own in scans.items()}
-    sides, _ = assembled(tmp_path, scans, features, SPLITS)
+    partitions, _ = assembled(tmp_path, scans, features, SPLITS)
     for own in scans.values():
         own.values[~keep] = 1e6
     spiked, _ = assembled(tmp_path, scans, features, SPLITS)
-    for side, samples in sides.items():
-        np.testing.assert_array_equal(samples.bold, spiked[side].bold)
+    for partition, samples in partitions.items():
+        np.testing.assert_array_equal(samples.bold, spiked[partition].bold)
         assert {segment.volumes for segment in samples.segments} == {100}
-    train = Corpus(sides["train"])
+    train = Corpus(partitions["train"])
     assert keep[train.starts(1) % 100].all()
     windows = train.windows(Batch(0, train.rows[[38, 95]]), 8, 0)
     assert windows.valid.int().tolist() == [[1, 1, 0, 0, 0, 1, 1, 1], [1, 1, 1, 1, 0, 0, 0, 0]]
@@ -104,8 +104,8 @@ def test_inputs_that_are_not_past_only_are_named(tmp_path):
 
 
 def test_default_cleaning_gives_ar_almost_nothing_to_find_in_white_noise(tmp_path):
-    sides, _ = assembled(tmp_path, *study("abcd", volumes=3000, parcels=10), SPLITS)
-    assert abs(rollout_draws(fitted("ar", sides), sides["test"])[0]) < 0.04
+    partitions, _ = assembled(tmp_path, *study("abcd", volumes=3000, parcels=10), SPLITS)
+    assert abs(rollout_draws(fitted("ar", partitions), partitions["test"])[0]) < 0.04
 
 
 @pytest.mark.parametrize("copied", ["BOLD", "film"])
@@ -140,8 +140,8 @@ def test_components_are_those_of_scikit_learn():
 def test_two_names_for_one_film_get_the_same_blocks(tmp_path, seed):
     scans, features = study("ab", volumes=700)
     features["b"] = features["a"]
-    sides, _ = assembled(tmp_path, scans, features, splitting=Splitting(seed=seed))
-    for samples in sides.values():
+    partitions, _ = assembled(tmp_path, scans, features, splitting=Splitting(seed=seed))
+    for samples in partitions.values():
         a, b = ({s.film_start_s for s in samples.segments if s.stimulus == name} for name in "ab")
         assert a == b
 
@@ -152,11 +152,11 @@ def test_the_features_of_a_test_block_change_no_weight(tmp_path, name, monkeypat
     scans, features = study("a", volumes=900, parcels=4)
     fits = []
     for _ in range(2):
-        sides, _ = assembled(tmp_path, scans, features, splitting=Splitting(seed=1))
+        partitions, _ = assembled(tmp_path, scans, features, splitting=Splitting(seed=1))
         changes = {"dynamics": {"schedule": {"epochs": 0}}} if name != "linear" else None
-        fits.append(fitted(name, sides, changes).state_dict())
-        block = sides["test"].segments[0]
-        assert block.film_start_s < max(s.film_start_s for s in sides["train"].segments)
+        fits.append(fitted(name, partitions, changes).state_dict())
+        block = partitions["test"].segments[0]
+        assert block.film_start_s < max(s.film_start_s for s in partitions["train"].segments)
         # Its last seconds are still the stimulus history of the block that follows the gap.
         features["a"][3 * block.first_volume :][: 3 * (block.volumes - 12)] += 3
     assert all(value.equal(fits[1][key]) for key, value in fits[0].items())

@@ -3,14 +3,13 @@ import numpy as np
 import pytest
 
 from neuroworld.artefacts.tsv import read_tsv
+from neuroworld.datasets.settings import Simulation
+from neuroworld.datasets.simulated import lead_in_tr, tables
 from neuroworld.fmri.clean import apply_scaler, filter_run, fit_scaler
 from neuroworld.fmri.settings import Cleaning
-from neuroworld.simulation.design import lead_in_tr, tables
-from neuroworld.simulation.movies import COLOURS
-from neuroworld.simulation.script import HZ, draw_script
-from neuroworld.simulation.settings import Simulation
+from neuroworld.simulation.brain import PEAK_DELAY_S, planted_parcels
+from neuroworld.simulation.movies import COLOURS, HZ, draw_script
 from neuroworld.simulation.study import activity, scripts, write_study
-from neuroworld.simulation.truth import PEAK_DELAY_S, planted_parcels
 from tests.fmri.builders import run_jobs
 
 SMALL = Simulation(subjects=1, movies=4, movie_s=40)

@@ -12,8 +12,7 @@ from benchmarks import stock
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.errors import InputError
 from neuroworld.settings import Compute
-from neuroworld.stimuli.backbone import Batches, layer_groups
-from neuroworld.stimuli.kernels import attend
+from neuroworld.stimuli.backbone import Batches, attend, layer_groups
 from neuroworld.stimuli.media import waveform
 from neuroworld.stimuli.settings import Extraction
 from tests.stimuli.movies import noise_movie, write_media
@@ -119,8 +118,8 @@ def test_batch_size_and_precision_change_only_rounding(tiny, movie, modality):
 
 
 def test_chunked_attention_equals_the_fused_kernel(monkeypatch):
-    monkeypatch.setattr("neuroworld.stimuli.kernels.QUERY_CHUNK", 5)
-    monkeypatch.setattr("neuroworld.stimuli.kernels.CHUNK_SCORES", 240)
+    monkeypatch.setattr("neuroworld.stimuli.backbone.QUERY_CHUNK", 5)
+    monkeypatch.setattr("neuroworld.stimuli.backbone.CHUNK_SCORES", 240)
     inputs = torch.randn(3, 2, 3, 12, 12, generator=torch.Generator().manual_seed(0)).bfloat16()
     torch.testing.assert_close(attend(*inputs).float(), attend(*inputs.float()), atol=0.08, rtol=0)
 

@@ -8,20 +8,20 @@ from pathlib import Path
 import huggingface_hub as hub
 import numpy as np
 import pytest
+from neuroworld.plan import features as plan
+from neuroworld.plan.fingerprint import fingerprint
+from neuroworld.plan.project import Project, Study
+from neuroworld.stages.job import Job
 from pydantic_core import to_jsonable_python
 
 from neuroworld.artefacts.features import read_features
 from neuroworld.artefacts.manifest import read_manifests
 from neuroworld.artefacts.rows import Stimulus
+from neuroworld.config import Config
 from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.tables import Tables
 from neuroworld.errors import InputError
-from neuroworld.plan import features as plan
-from neuroworld.plan.config import Config
-from neuroworld.plan.fingerprint import fingerprint
-from neuroworld.plan.project import Project, Study
 from neuroworld.settings import Compute
-from neuroworld.stages.job import Job
 from neuroworld.stimuli import video
 from neuroworld.stimuli.checkpoints import check_checkpoint, fetch_checkpoint
 from neuroworld.stimuli.extract import extract_one

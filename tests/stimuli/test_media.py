@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.errors import InputError
+from neuroworld.stimuli.adapters import decord_frames, torchaudio_resample
 from neuroworld.stimuli.audio import trailing_windows
-from neuroworld.stimuli.decord_frames import decord_frames
 from neuroworld.stimuli.media import decode_frames, frames_at, regrouped, sound_blocks, waveform
 from neuroworld.stimuli.probe import probe
 from neuroworld.stimuli.settings import Audio, Video
-from neuroworld.stimuli.torchaudio_resampler import torchaudio_resample
 from neuroworld.stimuli.video import clips
 from tests.stimuli.movies import (
     beep,

@@ -5,14 +5,14 @@ from importlib import import_module
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from pydantic_core import to_jsonable_python
-
-from neuroworld.fmri.surface import fslr_labels
 from neuroworld.plan import features as plan_features
 from neuroworld.plan import fits
 from neuroworld.plan import trained as plan_trained
 from neuroworld.plan.fingerprint import fingerprint
 from neuroworld.stages.job import Job
+from pydantic_core import to_jsonable_python
+
+from neuroworld.fmri.schaefer import fslr_labels
 from tests.datasets.mocks import CONFOUNDS, new, tsv
 from tests.datasets.pipeline import series_of
 from tests.fmri.builders import brain_axis, cifti

@@ -155,7 +155,7 @@ def test_edits_equal_the_movies_that_they_describe(planted, watch):
     model = planted.model("arx")
     movie, other = watch(model), watch(model, "val")
     assert_array_equal(model.bins(movie.without("cue")), model.bins(watch(model, without=["cue"])))
-    spliced, light = model.bins(movie), model.shape.columns["light"]
+    spliced, light = model.bins(movie), model.info.columns["light"]
     spliced[10:15, light] = model.bins(other)[:5, light]
     assert_array_equal(model.bins(movie.swapped(20, 30, other, "light")), spliced)
     assert_array_equal(model.bins(movie.swapped(0, 800, other)), model.bins(other))
@@ -237,6 +237,6 @@ def test_a_newer_folder_other_backbones_and_missing_sound_are_refused(filmed, tm
 def test_a_movie_with_no_transcript_is_transcribed_once(filmed, whisper, tmp_path):
     model, path = filmed.model("neuroworld-plus"), noise_movie(tmp_path / "new.mov", seed=7)
     heard, again = model.bins(model.watch(path)), model.bins(model.watch(path))
-    assert len(whisper) == 1 and heard[:, model.shape.columns["text"]].any()
+    assert len(whisper) == 1 and heard[:, model.info.columns["text"]].any()
     assert_array_equal(heard, model.bins(model.watch(path, transcript=whisper[0])))
     assert_array_equal(heard, again)

@@ -5,13 +5,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from neuroworld.plan import scoring
+from neuroworld.plan import trained as plan_trained
 from numpy.testing import assert_allclose, assert_array_equal
 
 from neuroworld.artefacts.samples import ARRAYS, read_samples
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError
-from neuroworld.plan import scoring
-from neuroworld.plan import trained as plan_trained
 from neuroworld.trained.recording import Prefix
 from tests.datasets.pipeline import project_of
 from tests.models.quick import QUICK

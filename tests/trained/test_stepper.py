@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import neuroworld
+from neuroworld.config import MODELS
 from neuroworld.errors import InputError
-from neuroworld.plan.config import MODELS
 from neuroworld.trained.recording import Prefix
 from tests.trained.studies import TR_S
 

@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import psutil
 import pytest
-
 from neuroworld.artefacts.recipes import write_recipe
 from neuroworld.plan.resources import needs_of, request
 from neuroworld.stages.card import own_card
+
 from tests.workflow.sandbox import PROJECT, Sandbox
 
 pytestmark = pytest.mark.xdist_group("workflow")

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from neuroworld.artefacts.recipes import is_finished
+from neuroworld.plan.machine import check_room
+from neuroworld.stages.__main__ import main
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
-from neuroworld.artefacts.recipes import is_finished
 from neuroworld.errors import InputError
-from neuroworld.plan.machine import check_room
-from neuroworld.stages.__main__ import main
 from neuroworld.training import loop
 from neuroworld.world import ldl, lrd
 from tests.workflow.sandbox import edited, merged

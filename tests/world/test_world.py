@@ -8,10 +8,9 @@ from benchmarks.fitting import fitted
 from benchmarks.rollout import uncached
 from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
-from neuroworld.models.settings import ModelSettings
+from neuroworld.models.catalogue import ModelSettings
 from neuroworld.training.corpus import Batch, Corpus
-from neuroworld.training.loop import rate_factor
-from neuroworld.training.session import Session
+from neuroworld.training.loop import Session, rate_factor
 from neuroworld.world.ldl import dynamics_task, ldl_loss
 from neuroworld.world.lrd import learn_readout
 from tests.models.quick import TINY, WORLD, sides, trained
@@ -60,7 +59,7 @@ def test_a_bin_first_moves_the_volume_lag_tr_plus_one_after_it():
     flashed[:, model.history_tr + 6] += 3
     moved = (model.forecast(replace(asked, stimulus=flashed)) - model.forecast(asked)).abs()
     first_volume = 1 + int(moved[0].amax(1).nonzero()[0])
-    assert first_volume == 6 + model.shape.lag_tr + 1
+    assert first_volume == 6 + model.info.lag_tr + 1
 
 
 def test_padded_actions_and_censored_steps_are_left_out_of_the_ldl_loss():
@@ -72,7 +71,7 @@ def test_padded_actions_and_censored_steps_are_left_out_of_the_ldl_loss():
     errors = (
         (world.teacher_forced(latents[:, :-1], windows.query) - latents[:, 1:]).square().sum(-1)
     )
-    assert train.shape.lag_tr == 2
+    assert train.info.lag_tr == 2
     torch.testing.assert_close(ldl_loss(world, windows, 2), errors[0, 2:4].mean())
 
 

@@ -12,7 +12,7 @@ from neuroworld.artefacts.store import digest, sweep
 from neuroworld.errors import InputError
 from neuroworld.plan import ablations, machine
 from neuroworld.plan.check import open_or_list_faults
-from neuroworld.plan.config import parse_config
+from neuroworld.config import parse_config
 from neuroworld.plan.launch import interpreter, logged_faults, order_file
 from neuroworld.plan.recipe import recipe_file
 from neuroworld.plan.resources import CONTROL_RULES, needs_of, request

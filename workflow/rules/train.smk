@@ -1,7 +1,7 @@
 # From parcel series and features to trained models. No training job is handed `test`.
 
 from neuroworld.plan import fits as plan_fits
-from neuroworld.plan.config import MODELS
+from neuroworld.config import MODELS
 
 TWO_STAGE = "|".join(plan_fits.WORLD_MODELS)
 ONE_STAGE = "|".join(name for name in MODELS if name not in plan_fits.WORLD_MODELS)

@@ -1,0 +1,1 @@
+"""Closed-form fits: ridge regression, lagged stimulus responses and linear dynamics."""

@@ -1,1 +1,0 @@
-"""One entry point per rule: each reads, calls and writes."""
