@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from neuroworld.artefacts.network import Network, read_network, write_network
 from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.artefacts.store import Header
-from neuroworld.models.catalogue import Fixed
+from neuroworld.models.catalogue import Fixed, settings_of
 from neuroworld.settings import Settings
 from neuroworld.training.corpus import Corpus, Query, decorrelation
 from neuroworld.training.loop import Session
@@ -63,7 +63,7 @@ def build(name: str, info: StudyInfo, settings: dict[str, Any], seed: int = 0) -
     model_class = import_module(f"neuroworld.models.{name.replace('-', '_')}").Model
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        model: Forecaster = model_class(info, model_class.settings_class(**settings))
+        model: Forecaster = model_class(info, settings_of(name, settings))
     return model.eval()
 
 

@@ -122,6 +122,12 @@ class ModelSettings(Settings):
         return getattr(self, model.replace("-", "_"), Fixed())
 
 
+def settings_of(model: str, changes: dict[str, Any]) -> Settings:
+    """A model's default settings, with `changes` laid over them."""
+    defaults = ModelSettings().of(model)
+    return type(defaults)(**_overlay(defaults.model_dump(), changes))
+
+
 class Fit(Settings):
     """One training job."""
 

@@ -4,24 +4,38 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from neuroworld.artefacts.network import Network, read_network, write_network
-from neuroworld.artefacts.samples import read_samples
+from neuroworld.artefacts.samples import Samples, read_samples
 from neuroworld.artefacts.store import digest
 from neuroworld.errors import InputError
 from neuroworld.hardware import choose_device, choose_dtype
-from neuroworld.models.base import build
+from neuroworld.models.base import Forecaster, build
 from neuroworld.models.catalogue import Fit
 from neuroworld.models.neuroworld import Model
-from neuroworld.settings import Job
+from neuroworld.settings import Compute, Job
 from neuroworld.training.corpus import Corpus
 from neuroworld.training.loop import Session
 from neuroworld.world.ldl import learn_dynamics
 from neuroworld.world.lrd import learn_readout
 from neuroworld.world.model import WorldModel
 from neuroworld.world.settings import Dynamics
+
+
+def fit_model(
+    name: str, train: Samples, val: Samples, settings: dict[str, Any], seed: int, compute: Compute
+) -> Forecaster:
+    """A fitted model, with the weights that the workflow's rules give. It writes no file."""
+    device = choose_device(compute)
+    session = Session(seed, choose_dtype(compute, device) == torch.bfloat16)
+    torch.manual_seed(seed)
+    model = build(name, train.info, settings, seed).to(device)
+    model.fit(Corpus(train, device), Corpus(val, device), session)
+    model.log = session.log
+    return model.requires_grad_(False)
 
 
 def write_model(fit: Fit, train: Path, val: Path, weights: Path, job: Job) -> None:
