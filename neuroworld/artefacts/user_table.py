@@ -1,125 +1,153 @@
-"""The one reader of users' tables, as people and spreadsheets save them."""
+"""Users' text files and tables, as people and spreadsheets save them."""
 
 import csv
 import io
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from charset_normalizer import from_bytes
 
-from neuroworld.errors import InputError
+from neuroworld.errors import InputError, reading
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BLANKS = ("", "n/a", "na", "nan", "#n/a")  # in lower case
 HEAD_LINES = 30  # the header is among the first lines that hold anything
-THOUSANDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
-DECIMAL_COMMA = r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?"
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+DECIMAL_COMMA = re.compile(r"[+−-]?\d*,\d+(?:[eE][+-]?\d+)?")
+NO_NUMBER = "which is not a number"
+
+Rows = dict[int, list[str]]  # stripped cells, by the line on which their row starts
 
 
-def read_user_table(path: Path, required: Sequence[str] = ()) -> pd.DataFrame:
-    """Stripped strings under lower-case headers, indexed by line number in the file.
-
-    Tabs, semicolons or commas separate the cells. Titles above the header, blank rows and
-    columns without a name are dropped.
-    """
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as TSV or CSV in UTF-8.") from error
-    head = [line for line in text.split("\n", 10 * HEAD_LINES)[:-1] if line.strip()][:HEAD_LINES]
-    delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in head or [text]))
-    rows = _rows(path, text, delimiter)
-    header_line = _header_line(path, rows, required)
-    names = [name.lower() for name in rows[header_line]]
-    body = {line: cells for line, cells in rows.items() if line > header_line}
-    for line, cells in body.items():
-        if any(cells[len(names) :]):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells under {len(names)} headers. "
-                f"Put quotes round a cell that holds {delimiter!r}, or name every column."
-            )
-        cells[:] = cells[: len(names)] + [""] * (len(names) - len(cells))
-    table = pd.DataFrame(list(body.values()), index=list(body), columns=names, dtype=str)
-    table = table.loc[:, table.columns != ""]
-    if table.columns.has_duplicates:
-        twice = table.columns[table.columns.duplicated()][0]
-        raise InputError(f"{path} has two columns named '{twice}'. Rename or remove one.")
-    table.attrs["delimiter"] = delimiter
-    return table
+def read_text(path: Path) -> str:
+    """UTF-8, UTF-16 or Windows-1252 text, with no byte-order mark and with `\\n` for line ends."""
+    with reading(path, "text file"):
+        content = path.read_bytes()
+    # With no sample to score, the first encoding that decodes the whole file wins.
+    text = from_bytes(
+        content, steps=1, chunk_size=0, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if text is None:
+        raise InputError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _rows(path: Path, text: str, delimiter: str) -> dict[int, list[str]]:
-    """The cells of every row that holds anything, by the line on which it starts."""
+def read_rows(source: Path | pd.DataFrame, name: Path | str) -> tuple[Rows, str]:
+    """Every row but the empty lines, and the delimiter: a tab, a semicolon or a comma."""
+    if isinstance(source, pd.DataFrame):
+        text = source.to_csv(sep="\t", na_rep="n/a", index=any(source.index.names))
+        delimiter = "\t"
+    else:
+        text = read_text(source)
+        head = [line for line in text.split("\n", 10 * HEAD_LINES)[:-1] if line.strip()]
+        head = head[:HEAD_LINES] or [text]
+        delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in head))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     rows, line = {}, 1
     try:
         for cells in reader:
             if reader.line_num > line and any("\n" in c and delimiter in c for c in cells):
                 raise csv.Error("a quote swallows the rows below")
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := [cell.strip() for cell in cells]) or len(cells) > 1:
                 rows[line] = stripped
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Close or remove the quote.") from error
-    return rows
+        raise InputError(f"{name}, line {line}: {error}. Close or remove the quote.") from error
+    return rows, delimiter
 
 
-def _header_line(path: Path, rows: dict[int, list[str]], required: Sequence[str]) -> int:
+def read_user_table(
+    source: Path | pd.DataFrame, required: Sequence[str] = (), name: Path | str = "the table"
+) -> pd.DataFrame:
+    """Stripped strings under lower-case headers, indexed by line number in the file.
+
+    Titles above the header, blank rows and columns without a name are dropped. A DataFrame is read
+    as if it had been saved, so its first row is line 2; messages call it `name`.
+    """
+    name = name if isinstance(source, pd.DataFrame) else source
+    rows, delimiter = read_rows(source, name)
+    rows = {line: cells for line, cells in rows.items() if any(cells)}
+    header_line = _header_line(name, rows, required)
+    headers = [header.lower() for header in rows[header_line]]
+    body = {line: cells for line, cells in rows.items() if line > header_line}
+    for line, cells in body.items():
+        if any(cells[len(headers) :]):
+            raise InputError(
+                f"{name}, line {line}: {len(cells)} cells under {len(headers)} headers. "
+                f"Put quotes round a cell that holds {delimiter!r}, or name every column."
+            )
+        cells[:] = cells[: len(headers)] + [""] * (len(headers) - len(cells))
+    table = pd.DataFrame(list(body.values()), index=list(body), columns=headers, dtype=str)
+    table = table.loc[:, table.columns != ""]
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise InputError(f"{name} has two columns named '{twice}'. Rename or remove one.")
+    table.attrs["decimal"] = decimal_mark(body.values(), delimiter)
+    return table
+
+
+def _header_line(name: Path | str, rows: Rows, required: Sequence[str]) -> int:
     """The first row that has the required names and, unlike a title, is about as wide as any."""
     head = {line: [c.lower() for c in rows[line] if c] for line in list(rows)[:HEAD_LINES]}
     if not head:
-        raise InputError(f"{path} is empty. It needs a header row and data below it.")
+        raise InputError(f"{name} is empty. It needs a header row and data below it.")
     found = {line: len(set(required) & set(cells)) for line, cells in head.items()}
     best = [line for line in head if found[line] == max(found.values())]
     widest = max(len(head[line]) for line in best)
     line = next(line for line in best if 2 * len(head[line]) > widest)
-    if missing := [name for name in required if name not in head[line]]:
+    if missing := [column for column in required if column not in head[line]]:
         raise InputError(
-            f"{path}, line {line}: the header has no column {', '.join(map(repr, missing))}; it "
+            f"{name}, line {line}: the header has no column {', '.join(map(repr, missing))}; it "
             f"has {', '.join(map(repr, head[line][:12]))}. Add or rename the column."
         )
     return line
 
 
 def numbers(
-    table: pd.DataFrame, column: str, path: Path, faults: list[str] | None = None
+    table: pd.DataFrame, column: str, name: Path | str, faults: list[str] | None = None
 ) -> np.ndarray:
     """One column as floats, with NaN where a cell is empty or `n/a`. Decimal commas are read.
 
     The first cell that is no number is an error; given `faults`, each is listed there instead.
     """
-    cells = table[column]
-    cells = cells[~cells.str.lower().isin(BLANKS)]
-    plain = cells.str.replace(",", ".").str.replace("−", "-")
-    wrong = cells.index[~np.isfinite(pd.to_numeric(plain, errors="coerce").to_numpy(float))]
-    reasons = dict.fromkeys(wrong, "which is not a number") | dict.fromkeys(
-        _ambiguous(table, cells), "whose mark could group thousands or start the decimals"
-    )
-    for line, reason in reasons.items():
+    cells = table[column].tolist()
+    values, reasons = parse_numbers(cells, table.attrs.get("decimal", "."))
+    reasons |= dict.fromkeys(np.flatnonzero(np.isinf(values)).tolist(), NO_NUMBER)
+    for row, reason in reasons.items():
+        values[row] = np.nan
         fault = (
-            f"{path}, line {line}: {column} is '{cells[line]}', {reason}. "
+            f"{name}, line {table.index[row]}: {column} is '{cells[row]}', {reason}. "
             "Write numbers like 1234.5, with no unit."
         )
         if faults is None:
             raise InputError(fault)
         faults.append(fault)
-    # Python's parser, unlike that of `to_numeric`, rounds exactly.
-    return plain.drop(list(reasons)).astype(float).reindex(table.index).to_numpy(float, copy=True)
+    return values
 
 
-def _ambiguous(table: pd.DataFrame, cells: pd.Series) -> list[int]:
-    """The lines with `1,234` or `1.234` where the table does not show which mark is decimal."""
-    joined = "".join(cells.to_numpy(object))
-    semicolons = table.attrs.get("delimiter") == ";"
-    if "," not in joined and not (semicolons and "." in joined):
-        return []
-    unsure = cells[cells.str.fullmatch(THOUSANDS)]
-    if unsure.empty or ("," in joined and "." in joined):
-        return list(unsure.index)
-    everything = pd.Series(table.to_numpy().ravel(), dtype=str)
-    commas = everything[everything.str.fullmatch(DECIMAL_COMMA)]
-    proven = not commas.str.fullmatch(THOUSANDS).all()
-    decimal = "," if proven or (semicolons and len(commas)) else "."
-    return [] if decimal in joined else list(unsure.index)
+def decimal_mark(rows: Iterable[list[str]], delimiter: str) -> str:
+    """The mark that is decimal in `1,234` and `1.234`, as the table shows it; empty for either."""
+    cells = (cell for row in rows if "," in "".join(row) for cell in row)
+    commas = filter(DECIMAL_COMMA.fullmatch, cells)
+    if delimiter == ";":  # as spreadsheets write where a point groups thousands
+        return "," if any(commas) else "."
+    return "." if all(map(THOUSANDS.fullmatch, commas)) else ""
+
+
+def parse_numbers(cells: Sequence[str], decimal: str) -> tuple[np.ndarray, dict[int, str]]:
+    """Floats, with NaN for a blank, and the reason for each position that cannot be read."""
+    values, reasons = np.full(len(cells), np.nan), {}
+    for position, cell in enumerate(cells):
+        try:  # Python alone would read `1_000`
+            values[position] = float(cell.replace(",", ".").replace("−", "-").replace("_", "?"))
+        except ValueError:
+            if cell.lower() not in BLANKS:
+                reasons[position] = NO_NUMBER
+    marks = {mark for mark in ".," if mark in "".join(cells)}
+    if (decimal and marks - {decimal}) or len(marks) == 2:
+        unsure = (position for position, cell in enumerate(cells) if THOUSANDS.fullmatch(cell))
+        reasons |= dict.fromkeys(unsure, "whose mark could group thousands or start the decimals")
+    return values, reasons

@@ -1,15 +1,14 @@
 """Read BOLD that arrives already parcellated: volumes by parcels in .npy, .tsv, .csv or HDF5."""
 
-import csv
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from neuroworld.artefacts.rows import Scan
-from neuroworld.artefacts.user_table import BLANKS
+from neuroworld.artefacts.user_table import NO_NUMBER, decimal_mark, parse_numbers, read_rows
 from neuroworld.errors import InputError, reading
 
 ROW_COUNTERS = ("", "volume", "time", "index", "tr")  # headers of a column that is no parcel
@@ -17,7 +16,7 @@ ROW_COUNTERS = ("", "volume", "time", "index", "tr")  # headers of a column that
 
 @dataclass(frozen=True)
 class ParcelArray:
-    path: Path
+    path: Path | str  # or what messages call an array in memory
     values: np.ndarray  # (T, columns)
     header: tuple[str, ...] = ()  # the columns' ids or names, when the file gives them
 
@@ -39,18 +38,29 @@ def open_array(scan: Scan, *, shape_only: bool = False) -> ParcelArray:
     path = scan.bold[0]
     with reading(path, "array of numbers"):
         if path.suffix.lower() in (".tsv", ".csv"):
-            array = _read_text(path)
-        elif path.suffix.lower() == ".npy":
+            return as_parcel_array(read_numbers(path), path)
+        if path.suffix.lower() == ".npy":
             # A memory map cannot hold objects, so no pickle is ever loaded.
-            array = ParcelArray(path, np.lib.format.open_memmap(path, "r"))
-        else:
-            array = ParcelArray(path, _read_hdf5(path, scan.key, shape_only))
-    if array.values.ndim != 2 or not array.values.size or array.values.dtype.kind not in "fiu":
+            return as_parcel_array(np.lib.format.open_memmap(path, "r"), path)
+        return as_parcel_array(_read_hdf5(path, scan.key, shape_only), path)
+
+
+def as_parcel_array(data: np.ndarray | pd.DataFrame, name: Path | str) -> ParcelArray:
+    """Volumes by parcels. A table's headers are ids or names, unless they count from 0."""
+    header: tuple[str, ...] = ()
+    if isinstance(data, pd.DataFrame):
+        data = data.loc[:, [str(cell).lower() not in ROW_COUNTERS for cell in data.columns]]
+        header = tuple(str(cell).strip() for cell in data.columns)
+        if all(map(pd.api.types.is_numeric_dtype, data.dtypes)):
+            data = data.to_numpy(float, na_value=np.nan)
+    values = np.asarray(data)
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "fiu":
         raise InputError(
-            f"{path} holds {array.values.dtype} of shape {array.values.shape}. "
-            "Save real numbers, one row per volume and one column per parcel."
+            f"{name} holds {values.dtype} of shape {values.shape}. "
+            "Give real numbers, one row per volume and one column per parcel."
         )
-    return array
+    positions = header == tuple(map(str, range(len(header))))  # what pandas writes by default
+    return ParcelArray(name, values, () if positions else header)
 
 
 def in_parcel_order(array: ParcelArray, ids: Sequence[int], names: Sequence[str]) -> np.ndarray:
@@ -89,59 +99,51 @@ def _read_hdf5(path: Path, key: str | None, shape_only: bool) -> np.ndarray:
         return np.broadcast_to(np.zeros((), data.dtype), data.shape) if shape_only else data[()]
 
 
-def _read_text(path: Path) -> ParcelArray:
-    """Unlike other tables, these may have no header, and hold a million cells."""
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
-    last = next((line for line in reversed(lines) if re.search(r"\d", line)), "")
-    delimiter = next((mark for mark in "\t;" if mark in last), ",")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = {
-        line: [cell.strip() for cell in cells]
-        for line, cells in enumerate(reader, 1)
-        if len(cells) > 1 or any(cells)
-    }
+def read_numbers(path: Path) -> pd.DataFrame:
+    """A text table of numbers, one row per volume. Without a header, its columns count from 0."""
+    rows, delimiter = read_rows(path, path)
     used = [line for line, cells in rows.items() if any(cells)]
     fullest = max((sum(map(bool, rows[line])) for line in used), default=0)
-    while used and _is_title(rows[used[0]], fullest):
-        del used[0]
+    while used and 2 * sum(map(bool, rows[used[0]])) <= fullest and _texts(rows[used[0]]):
+        del used[0]  # a title
     if len(used) < 2:
         raise InputError(f"{path} has fewer than two rows of numbers. Save one row per volume.")
-    first = rows[used[0]]
-    header = first if _is_header(path, first, [rows[line] for line in used[1:]]) else []
+    header = rows[used[0]] if _is_header(path, *(rows[line] for line in used)) else []
     # A row of empty cells among the numbers is a volume with no data; dropping it would shift time.
-    body = {n: cells for n, cells in rows.items() if used[bool(header)] <= n <= used[-1]}
-    values = _numbers(path, body, delimiter)
-    if not header:
-        return ParcelArray(path, values)
-    if len(header) == values.shape[1] - 1:  # R leaves the column of row names without a header
-        header = ["", *header]
-    if len(header) != values.shape[1]:
+    lines = [line for line in rows if used[bool(header)] <= line <= used[-1]]
+    width = len(rows[lines[0]])
+    if ragged := [line for line in lines if len(rows[line]) != width]:
         raise InputError(
-            f"{path} has {len(header)} headers over {values.shape[1]} columns. Name every column."
+            f"{path}, line {ragged[0]}: {len(rows[ragged[0]])} cells, where the first volume has "
+            f"{width}. Give every volume a cell in every column, and remove any other lines."
         )
-    parcels = [i for i, cell in enumerate(header) if cell.lower() not in ROW_COUNTERS]
-    names = tuple(header[i] for i in parcels)
-    positions = names == tuple(map(str, range(len(names))))  # what pandas writes by default
-    return ParcelArray(path, values[:, parcels], () if positions else names)
+    if header and len(header) == width - 1:  # R leaves the column of row names without a header
+        header = ["", *header]
+    if header and len(header) != width:
+        raise InputError(f"{path} has {len(header)} headers over {width} columns. Name each one.")
+    cells = [cell for line in lines for cell in rows[line]]
+    values, reasons = parse_numbers(cells, decimal_mark(map(rows.__getitem__, lines), delimiter))
+    for position, reason in reasons.items():
+        raise InputError(
+            f"{path}, line {lines[position // width]}: a cell holds '{cells[position]}', {reason}. "
+            "Write numbers like 1234.5."
+        )
+    return pd.DataFrame(values.reshape(-1, width), columns=header or None)
 
 
-def _is_text(cell: str) -> bool:
-    number = re.fullmatch(r"[+−-]?([\d.,]+(e[+-]?\d+)?|inf)", cell, re.I)
-    return not number and cell.lower() not in BLANKS
+def _texts(cells: list[str]) -> list[int]:
+    """The positions of the cells that are neither numbers nor blank."""
+    return [i for i, reason in parse_numbers(cells, "")[1].items() if reason == NO_NUMBER]
 
 
-def _is_title(cells: list[str], fullest: int) -> bool:
-    return 2 * sum(map(bool, cells)) <= fullest and any(map(_is_text, cells))
-
-
-def _is_header(path: Path, first: list[str], rest: list[list[str]]) -> bool:
+def _is_header(path: Path, first: list[str], *rest: list[str]) -> bool:
     """Names, or distinct whole numbers above data that are not whole."""
-    cells = [cell for cell in first if cell]
-    if 2 * sum(map(_is_text, cells)) > len(cells) or _is_text(first[0]):
+    cells, texts = [cell for cell in first if cell], _texts(first)
+    if 2 * len(texts) > len(cells) or 0 in texts:
         return True
     if not all(cell.isdecimal() for cell in cells) or len(set(cells)) < len(cells):
         return False
-    if any(re.search("[.,]", cell) for row in rest for cell in row):
+    if any("." in cell or "," in cell for row in rest for cell in row):
         return True
     if set(np.diff([int(cell) for cell in cells])) == {1} and first != rest[0]:
         raise InputError(
@@ -149,23 +151,3 @@ def _is_header(path: Path, first: list[str], rest: list[list[str]]) -> bool:
             "Write the values with decimals, or save the array as .npy."
         )
     return False
-
-
-def _numbers(path: Path, rows: dict[int, list[str]], delimiter: str) -> np.ndarray:
-    width = len(next(iter(rows.values())))
-    commas = delimiter != "," and not any("." in cell for row in rows.values() for cell in row)
-    marks = str.maketrans({"−": "-"} | ({",": "."} if commas else {}))
-    values = np.empty((len(rows), width), np.float32)
-    for volume, (line, cells) in enumerate(rows.items()):
-        if len(cells) != width:
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells, where the first volume has {width}. "
-                "Give every volume a cell for every parcel, and remove any other lines."
-            )
-        try:
-            values[volume] = [
-                np.nan if cell.lower() in BLANKS else float(cell.translate(marks)) for cell in cells
-            ]
-        except ValueError as error:
-            raise InputError(f"{path}, line {line}: {error}. Write it like 1234.5.") from error
-    return values

@@ -4,12 +4,19 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from neuroworld.artefacts.rows import Scan
-from neuroworld.artefacts.user_table import numbers, read_user_table
+from neuroworld.artefacts.user_table import (
+    numbers,
+    parse_numbers,
+    read_rows,
+    read_text,
+    read_user_table,
+)
 from neuroworld.errors import InputError, reading
 from neuroworld.fmri.settings import Parcellation
 
@@ -17,6 +24,8 @@ MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 TISSUE = ("white_matter", "csf")
 COMPONENTS = 5  # of anatomical CompCor
 DIFFERENCE = "derivative|framewise_displacement|dvars|rmsd"  # undefined at volume 0
+
+Table: TypeAlias = Path | pd.DataFrame | np.ndarray | None
 
 
 def _expanded(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -42,16 +51,29 @@ class Nuisance:
 
 def read_nuisance(scan: Scan, volumes: int, settings: Parcellation) -> Nuisance:
     """A scan with no confounds table has no confounds."""
-    keep = _read_censor_list(scan.censor, volumes) if scan.censor else np.ones(volumes, bool)
-    path = scan.confounds
-    if path is None:
-        if _motion_limits(settings) and not scan.censor:
+    return nuisance_of(scan.bold[0], volumes, settings, scan.confounds, scan.censor)
+
+
+def nuisance_of(
+    run: Path | str, volumes: int, settings: Parcellation, source: Table, censor: Table
+) -> Nuisance:
+    """From files or arrays. All the columns of a confounds array that names none are used."""
+    keep = np.ones(volumes, bool) if censor is None else _read_censor_list(censor, run, volumes)
+    if source is None:
+        if _motion_limits(settings) and censor is None:
             raise InputError(
-                f"{scan.bold[0]} has no confounds table, which motion censoring needs. Give it "
+                f"{run} has no confounds table, which motion censoring needs. Give it "
                 "`confounds` or `censor`, or turn motion censoring off under `parcellation`."
             )
         return Nuisance(np.zeros((volumes, 0), np.float32), (), keep)
-    table = read_user_table(path)
+    path = source if isinstance(source, Path) else f"the confounds table of {run}"
+    chosen = settings.confounds
+    if not isinstance(source, Path):
+        source = pd.DataFrame(source)
+        if isinstance(source.columns, pd.RangeIndex) and chosen != "none":
+            source = source.add_prefix("confound_")
+            chosen = tuple(source.columns)
+    table = read_user_table(source, name=path)
     _check_length(path, len(table), volumes)
     settling = np.zeros(volumes, bool)
     for name in table.columns[table.columns.str.startswith("non_steady_state_outlier")]:
@@ -60,7 +82,6 @@ def read_nuisance(scan: Scan, volumes: int, settings: Parcellation) -> Nuisance:
     for name, limit in _motion_limits(settings).items():
         keep &= ~(_column(table, name, path, settling) > limit)
 
-    chosen = settings.confounds
     names = STRATEGIES[chosen] if isinstance(chosen, str) else tuple(n.lower() for n in chosen)
     if settings.global_signal and "global_signal" not in names:
         names += ("global_signal",)
@@ -84,7 +105,7 @@ def _motion_limits(settings: Parcellation) -> dict[str, float]:
     return {name: limit for name, limit in limits.items() if limit}
 
 
-def _column(table: pd.DataFrame, name: str, path: Path, settling: np.ndarray) -> np.ndarray:
+def _column(table: pd.DataFrame, name: str, path: Path | str, settling: np.ndarray) -> np.ndarray:
     """NaN is left only at volume 0 and before steady state."""
     if name not in table:
         raise InputError(
@@ -103,12 +124,14 @@ def _column(table: pd.DataFrame, name: str, path: Path, settling: np.ndarray) ->
     return values
 
 
-def _components(table: pd.DataFrame, path: Path) -> tuple[str, ...]:
+def _components(table: pd.DataFrame, path: Path | str) -> tuple[str, ...]:
     """The leading components of the combined white-matter and CSF mask."""
     names = [name for name in table.columns if name.startswith("a_comp_cor_")]
+    if isinstance(path, str):
+        raise InputError(f"`compcor` needs the JSON sidecar of {path}. Give the table's file.")
     sidecar = path.with_suffix(".json")
     with reading(sidecar, "JSON sidecar"):  # older tables number three masks' components together
-        described = json.loads(sidecar.read_bytes())
+        described = json.loads(read_text(sidecar))
         names = [name for name in names if described.get(name, {}).get("Mask") == "combined"]
     if len(names) < COMPONENTS:
         raise InputError(
@@ -118,21 +141,25 @@ def _components(table: pd.DataFrame, path: Path) -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda name: int(name.rpartition("_")[2]))[:COMPONENTS])
 
 
-def _read_censor_list(path: Path, volumes: int) -> np.ndarray:
-    with reading(path, "censor list"):
-        marks = re.findall(r'[^\s,;"]+(?:,\d+)?', path.read_text(encoding="utf-8-sig").lower())
+def _read_censor_list(source: Table, run: Path | str, volumes: int) -> np.ndarray:
+    if isinstance(source, Path):
+        name, cells = str(source), [c for row in read_rows(source, source)[0].values() for c in row]
+        cells = " ".join(cells).lower().split()
+    else:
+        name, cells = f"the censor list of {run}", [str(1 * v) for v in np.ravel(source).tolist()]
     # Any other header could mean that 1 marks an outlier.
-    marks = marks[1:] if marks[:1] == ["keep"] else marks
-    if strays := [mark for mark in marks if not re.fullmatch(r"[01]([.,]0*)?(e\+0+)?", mark)]:
+    cells = cells[1:] if cells[:1] == ["keep"] else cells
+    marks, _ = parse_numbers(cells, "")
+    if len(strays := np.flatnonzero(~np.isin(marks, (0, 1)))):
         raise InputError(
-            f"{path} holds '{strays[0]}'. A censor list has one line per volume, 1 to keep it and "
-            "0 to censor it, and no header but `keep`."
+            f"{name} holds '{cells[strays[0]]}'. A censor list has one line per volume, 1 to keep "
+            "it and 0 to censor it, and no header but `keep`."
         )
-    _check_length(path, len(marks), volumes)
-    return np.array([mark[0] == "1" for mark in marks])
+    _check_length(name, len(marks), volumes)
+    return marks == 1
 
 
-def _check_length(path: Path, rows: int, volumes: int) -> None:
+def _check_length(path: Path | str, rows: int, volumes: int) -> None:
     if rows != volumes:
         raise InputError(
             f"{path} has {rows} rows, but its run has {volumes} volumes. "

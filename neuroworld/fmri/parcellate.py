@@ -21,10 +21,10 @@ from neuroworld.artefacts.store import (
 )
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError, raise_faults
-from neuroworld.fmri.arrays import in_parcel_order, open_array
+from neuroworld.fmri.arrays import ParcelArray, as_parcel_array, in_parcel_order, open_array
 from neuroworld.fmri.atlas import Atlas, Grid, Volume, read_atlas, read_volume
 from neuroworld.fmri.bold import Bold, Tile, open_bold
-from neuroworld.fmri.confounds import read_nuisance
+from neuroworld.fmri.confounds import Nuisance, Table, nuisance_of, read_nuisance
 from neuroworld.fmri.matching import Atlases, check_own_atlas
 from neuroworld.fmri.schaefer import FSLR_VERTICES, fslr_cortex, schaefer_size_in_name
 from neuroworld.fmri.settings import Parcellation
@@ -51,19 +51,50 @@ def parcellate_scan(
     atlas_for: Callable[[Scan, Bold], Atlas],
 ) -> Series:
     """The series of a run, with a column for each row of `parcels`."""
-    ids = parcels["id"].to_numpy(np.int64)
     if is_parcel_array(scan):
-        values = in_parcel_order(open_array(scan), ids.tolist(), parcels["name"].tolist())
-        coverage = (np.isfinite(values) & (values != 0)).any(axis=0).astype(float)
-        nuisance = read_nuisance(scan, len(values), settings)
-    else:
-        bold = open_bold(scan)
-        nuisance = read_nuisance(scan, bold.volumes, settings)
-        values, coverage = average_image(bold, atlas_for(scan, bold), ids, scan.mask)
+        return array_series(open_array(scan), scan.confounds, scan.censor, parcels, settings)
+    ids, bold = parcels["id"].to_numpy(np.int64), open_bold(scan)
+    nuisance = read_nuisance(scan, bold.volumes, settings)
+    values, coverage = average_image(bold, atlas_for(scan, bold), ids, scan.mask)
+    return _series(bold.path, values, ids, coverage, nuisance, settings, precleaned=False)
+
+
+def array_series(
+    bold: ParcelArray | np.ndarray | pd.DataFrame,
+    confounds: Table = None,
+    censor: Table = None,
+    parcels: pd.DataFrame | None = None,
+    settings: Parcellation | None = None,
+    name: str = "the BOLD array",
+) -> Series:
+    """The series of a volumes-by-parcels array, which messages call `name`. `censor` is 1 to keep.
+
+    It has a column for each row of `parcels` (`id` and `name`), or else for each of its own.
+    """
+    array = bold if isinstance(bold, ParcelArray) else as_parcel_array(bold, name)
+    ids, names = array.parcels if parcels is None else (parcels["id"], parcels["name"])
+    values = in_parcel_order(array, list(ids), [] if names is None else list(names))
+    coverage = (np.isfinite(values) & (values != 0)).any(axis=0).astype(float)
+    settings = settings or Parcellation()
+    nuisance = nuisance_of(array.path, len(values), settings, confounds, censor)
+    ids = np.array(ids, np.int64)
+    return _series(array.path, values, ids, coverage, nuisance, settings, precleaned=True)
+
+
+def _series(
+    name: Path | str,
+    values: np.ndarray,
+    ids: np.ndarray,
+    coverage: np.ndarray,
+    nuisance: Nuisance,
+    settings: Parcellation,
+    precleaned: bool,
+) -> Series:
+    """Mask the parcels with too little data, and censor the volumes with a hole in another."""
     covered = (coverage > 0) & (coverage >= settings.min_coverage)
     if not covered.any():
         raise InputError(
-            f"{scan.bold[0]} has data in {settings.min_coverage:.0%} of no parcel. Check that it "
+            f"{name} has data in {settings.min_coverage:.0%} of no parcel. Check that it "
             "is not empty, and that it is in the same space as its mask and the atlas."
         )
     finite = np.isfinite(values)
@@ -74,7 +105,7 @@ def parcellate_scan(
         keep=nuisance.keep & finite[:, covered].all(axis=1),
         confounds=nuisance.confounds,
         confound_names=nuisance.names,
-        precleaned=is_parcel_array(scan),
+        precleaned=precleaned,
     )
 
 

@@ -2,11 +2,12 @@ import csv
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from neuroworld.artefacts.user_table import numbers, read_user_table
+from neuroworld.artefacts.user_table import numbers, read_text, read_user_table
 from neuroworld.errors import InputError
 
 NAMES = st.text("ab01é ,;'\"", min_size=1, max_size=6).map(str.strip).filter(bool)
@@ -69,10 +70,33 @@ def test_numbers(tmp_path, text, expected):
         ("a\tA\n1\t2\n", "two columns named 'a'"),
         ("b\tc\n1\t2\n", "no column 'a'; it has 'b', 'c'"),
         ("\n\n", "is empty"),
-        ("a\tb\n1\té\n".encode("utf-16"), "not UTF-8"),
+        (b"a\tb\n1\t\x81\n", "not UTF-8"),
     ],
 )
 def test_what_cannot_be_read_for_sure_is_refused_by_line(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         table, path = read(tmp_path, text, ("a",))
         numbers(table, "a", path)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(
+    text=st.text(st.characters(exclude_categories=("Cs", "Cc"), exclude_characters="\ufeff")),
+    western=st.text("aé üßœ€–\t\n", max_size=20),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_text_is_read_in_the_encoding_it_was_saved_in(tmp_path_factory, text, western, encoding):
+    western = western.replace("ß", "ße").replace("é", "ée")  # or the bytes could be UTF-8
+    text = "# coding: cp1252 " + western + text * (encoding != "cp1252")
+    path = tmp_path_factory.getbasetemp() / "text"
+    path.write_text(text, encoding, newline="\r\n")
+    assert read_text(path) == text
+
+
+def test_a_data_frame_is_read_as_its_file_would_be():
+    frame = pd.DataFrame({" Onset": [0.1 + 0.2, None, 1.234], "Word": ["a, b", '"', "c"]})
+    table = read_user_table(frame.set_index("Word"), ["onset"])
+    assert table["word"].tolist() == ["a, b", '"', "c"]
+    np.testing.assert_array_equal(numbers(table, "onset", "words"), [0.1 + 0.2, np.nan, 1.234])
+    with pytest.raises(InputError, match="words, line 1: the header has no column 'duration'"):
+        read_user_table(frame, ["duration"], "words")
