@@ -1,4 +1,4 @@
-"""Label images in any format, and the label at any place in a volume."""
+"""Label images in any format, the label at any place in a volume, and the mesh for maps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -75,9 +75,7 @@ def read_atlas(files: Sequence[Path]) -> Atlas:
     path = files[0]
     if len(files) == 2 or path.suffix in (".annot", ".gii"):
         sides = [_read_hemisphere(file) for file in files]
-        if (
-            len(sides) == 2 and (np.intersect1d(sides[0], sides[1]) > 0).any()
-        ):  # each side counts from 1
+        if len(sides) == 2 and np.intersect1d(sides[0], sides[1]).any():  # each counts from 1
             sides[1] = np.where(sides[1] > 0, sides[1] + sides[0].max(), 0)
         return Atlas(str(path), surface=np.concatenate(sides), mesh=tuple(map(len, sides)))
     with reading(path, "label image"):

@@ -2,9 +2,9 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import iterparse
@@ -46,9 +46,7 @@ class Bold:
 
 def open_bold(scan: Scan) -> Bold:
     if scan.volume_files:
-        files = vector_files(scan)
-        tiles = partial(vector_tiles, files)
-        return Bold(scan.bold[0], len(files), tiles, mesh=(FSLR_VERTICES, FSLR_VERTICES))
+        return _open_vectors([scan.bold[0] / f"{i}.npy" for i in range(*scan.volume_files)])
     parts = [
         _open_gifti(path) if path.suffix == ".gii" else _open_nifti(path) for path in scan.bold
     ]
@@ -167,6 +165,7 @@ def _open_gifti(path: Path) -> Bold:
     return Bold(path, volumes, tiles, mesh=(vertices,))
 
 
+# CineBrain released one vector a volume, with the vertices of these HCP-MMP areas.
 BOTH_HEMISPHERES = np.r_[
     1:9, 13, 16:25, 29, 30, 42, 45:48, 63, 64, 66:69, 71:76, 84, 87, 88, 123, 126:131, 138:142,
     143, 146, 152:161, 163,
@@ -184,19 +183,16 @@ def released_vertices() -> np.ndarray:
     return fslr_cortex()[np.isin(areas, chosen)]
 
 
-def vector_files(scan: Scan) -> list[Path]:
-    """The run's files in order, once they are known to exist and the first to be a vector."""
-    files = [scan.bold[0] / f"{index}.npy" for index in range(*scan.volume_files or (0,))]
+def _open_vectors(files: list[Path]) -> Bold:
     _read_vector(next((path for path in files if not path.exists()), files[0]))
-    return files
 
+    def tiles() -> Iterator[Tile]:  # the whole surface, with no data where nothing was released
+        surface = np.zeros((1, 2 * FSLR_VERTICES))
+        for volume, path in enumerate(files):
+            surface[0, released_vertices()] = _read_vector(path)
+            yield Tile(volume, 0, surface)
 
-def vector_tiles(files: Sequence[Path]) -> Iterator[Tile]:
-    """Whole-surface volumes, with no data where nothing was released."""
-    surface = np.zeros((1, 2 * FSLR_VERTICES))
-    for volume, path in enumerate(files):
-        surface[0, released_vertices()] = _read_vector(path)
-        yield Tile(volume, 0, surface)
+    return Bold(files[0].parent, len(files), tiles, mesh=(FSLR_VERTICES, FSLR_VERTICES))
 
 
 def _read_vector(path: Path) -> np.ndarray:

@@ -11,7 +11,7 @@ from neuroworld.artefacts.scalers import BoldScaler
 from neuroworld.artefacts.series import Series
 from neuroworld.fmri.settings import Cleaning
 
-UNUSED = -1  # the side of a volume that no split uses; other volumes hold an index into PARTITIONS
+UNUSED = -1  # the partition of a volume that no split uses; others hold an index into PARTITIONS
 TRAIN = PARTITIONS.index("train")
 RESTART_S = 30.0  # a drift estimate older than this is no longer one
 
@@ -26,6 +26,7 @@ class Filtered:
 
 
 def mode_of(series: Series, settings: Cleaning) -> str:
+    """The cleaning that a run gets. Only here is `auto` resolved."""
     if settings.mode == "auto":
         return "scale" if series.precleaned else "past-only"
     return settings.mode
@@ -64,7 +65,7 @@ def remove_drift(
 
 
 def filter_run(series: Series, partitions: np.ndarray, tr_s: float, settings: Cleaning) -> Filtered:
-    """Filter a run whose volumes lie on `sides` of a split."""
+    """Filter a run, given each volume's partition."""
     mode = mode_of(series, settings)
     if mode == "scale":
         return Filtered(series.values, {}, series.keep)
@@ -75,12 +76,12 @@ def filter_run(series: Series, partitions: np.ndarray, tr_s: float, settings: Cl
     joined = np.hstack([series.values, series.confounds])
     filtered, valid = np.zeros(joined.shape, np.float32), np.zeros(len(joined), bool)
     for partition in np.unique(partitions[partitions != UNUSED]):
-        # One run can hold several sides; held-out volumes must not reach training through the
-        # filter's memory.
+        # One run can hold several partitions; held-out volumes must not reach training through
+        # the filter's memory.
         usable = series.keep & (partitions <= partition)
         values, has_past = remove_drift(joined, usable, tr_s, settings.high_pass_hz)
-        own = partitions == partition
-        filtered[own], valid[own] = values[own], has_past[own]
+        rows = partitions == partition
+        filtered[rows], valid[rows] = values[rows], has_past[rows]
     filtered[:, np.flatnonzero(np.isnan(series.values).all(axis=0))] = np.nan
     confounds = dict(zip(series.confound_names, filtered[:, parcels:].T, strict=True))
     return Filtered(filtered[:, :parcels], confounds, valid)

@@ -68,12 +68,9 @@ def nuisance_of(
         return Nuisance(np.zeros((volumes, 0), np.float32), (), keep)
     path = source if isinstance(source, Path) else f"the confounds table of {run}"
     chosen = settings.confounds
-    if not isinstance(source, Path):
-        source = pd.DataFrame(source)
-        if isinstance(source.columns, pd.RangeIndex) and chosen != "none":
-            source = source.add_prefix("confound_")
-            chosen = tuple(source.columns)
-    table = read_user_table(source, name=path)
+    table = read_user_table(source if isinstance(source, Path) else pd.DataFrame(source), name=path)
+    if all(name.isdecimal() for name in table.columns) and chosen != "none":
+        chosen = tuple(table.columns)
     _check_length(path, len(table), volumes)
     settling = np.zeros(volumes, bool)
     for name in table.columns[table.columns.str.startswith("non_steady_state_outlier")]:
@@ -146,7 +143,10 @@ def _read_censor_list(source: Table, run: Path | str, volumes: int) -> np.ndarra
         name, cells = str(source), [c for row in read_rows(source, source)[0].values() for c in row]
         cells = " ".join(cells).lower().split()
     else:
-        name, cells = f"the censor list of {run}", [str(1 * v) for v in np.ravel(source).tolist()]
+        name, cells = (
+            f"the censor list of {run}",
+            [str(1 * v) for v in np.asarray(source).ravel().tolist()],
+        )
     # Any other header could mean that 1 marks an outlier.
     cells = cells[1:] if cells[:1] == ["keep"] else cells
     marks, _ = parse_numbers(cells, "")

@@ -1,7 +1,8 @@
-"""From one BOLD run to its raw parcel series."""
+"""From BOLD runs, as images or arrays, to their raw parcel series."""
 
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,7 @@ from neuroworld.artefacts.manifest import read_manifests, write_manifest
 from neuroworld.artefacts.rows import Scan
 from neuroworld.artefacts.series import Series, read_series_provenance, write_series
 from neuroworld.artefacts.stamps import stamped
-from neuroworld.artefacts.store import (
-    Header,
-    digest,
-    file_digest,
-    slug,
-)
+from neuroworld.artefacts.store import digest, file_digest, slug
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError, raise_faults
 from neuroworld.fmri.arrays import ParcelArray, as_parcel_array, in_parcel_order, open_array
@@ -32,6 +28,53 @@ from neuroworld.fmri.spaces import is_parcel_array
 from neuroworld.settings import Job
 
 log = logging.getLogger("neuroworld")
+
+
+def write_subject(
+    scans: dict[str, Scan],
+    settings: Parcellation,
+    parcels: Path,
+    atlas: Path,
+    manifest: Path,
+    job: Job,
+) -> None:
+    """Write the raw series of one subject's runs, leaving alone those that are up to date."""
+    table, fetched = read_tsv(parcels), read_manifests([atlas])
+    atlases = Atlases(fetched, settings)
+    shared = {
+        "settings": stamped(settings),
+        "code": job.code,
+        "parcels": digest(table[["id", "name"]].to_numpy().tolist()),
+        "atlas_sha256": {name: file_digest(file) for name, file in fetched.items()},
+    }
+    files, faults = {}, []
+    for run, scan in tqdm(scans.items(), "Parcellating", unit="run", delay=2):
+        provenance = shared | {"scan": stamped(scan)}
+        files[run] = manifest.with_suffix("") / f"{slug(run)}.safetensors"
+        with suppress(InputError):  # a file that is missing or cut short is made again
+            if read_series_provenance(files[run]) == provenance:
+                continue
+        try:
+            series = parcellate_scan(scan, table, settings, atlases.for_scan)
+        except InputError as error:
+            faults.append(str(error))
+        else:
+            _warn_of_gaps(run, scan, series, settings)
+            write_series(files[run], series, provenance)
+    raise_faults(faults)
+    write_manifest(manifest, files, job.provenance)
+
+
+def _warn_of_gaps(name: str, scan: Scan, series: Series, settings: Parcellation) -> None:
+    masked, censored = np.isnan(series.values[0]).sum(), (~series.keep).sum()
+    if 2 * censored > len(series.keep):
+        log.warning("%s: %d of %d volumes are censored.", name, censored, len(series.keep))
+    if 10 * masked > len(series.coverage):
+        log.warning(
+            "%s: %d of %d parcels have too little data.", name, masked, len(series.coverage)
+        )
+    if not (scan.confounds or is_parcel_array(scan) or settings.confounds == "none"):
+        log.warning("%s has no confounds table, so no confound is removed.", name)
 
 
 def parcellate_files(bold: Path, atlas: Path) -> pd.DataFrame:
@@ -159,7 +202,7 @@ def _share_in_view(labels: Volume, grid: Grid, ids: np.ndarray) -> np.ndarray:
     voxels = np.argwhere(labels.values)
     columns = _columns(labels.values[tuple(voxels.T)], ids)
     _, inside = grid.nearest(apply_affine(labels.grid.affine, voxels))
-    sizes = count_points(columns, np.ones(len(columns), bool), len(ids))
+    sizes = count_points(columns, columns >= 0, len(ids))
     return count_points(columns, inside, len(ids)) / np.maximum(sizes, 1)
 
 
@@ -205,55 +248,3 @@ def parcel_means(
 def count_points(columns: np.ndarray, chosen: np.ndarray, n_parcels: int) -> np.ndarray:
     """How many of the chosen points each parcel has."""
     return np.bincount(columns[chosen & (columns >= 0)], minlength=n_parcels)
-
-
-def write_subject(
-    scans: dict[str, Scan],
-    settings: Parcellation,
-    parcels: Path,
-    atlas: Path,
-    manifest: Path,
-    job: Job,
-) -> None:
-    """Write the raw series of one subject's runs, leaving alone those that are up to date."""
-    table, fetched = read_tsv(parcels), read_manifests([atlas])
-    atlases = Atlases(fetched, settings)
-    shared = {
-        "settings": stamped(settings),
-        "code": job.code,
-        "parcels": digest(table[["id", "name"]].to_numpy().tolist()),
-        "atlas_sha256": {name: file_digest(file) for name, file in fetched.items()},
-    }
-    files, faults = {}, []
-    for run, scan in tqdm(scans.items(), "Parcellating", unit="run", delay=2):
-        provenance = shared | {"scan": stamped(scan)}
-        files[run] = manifest.with_suffix("") / f"{slug(run)}.safetensors"
-        if not _is_current(files[run], provenance):
-            try:
-                series = parcellate_scan(scan, table, settings, atlases.for_scan)
-            except InputError as error:
-                faults.append(str(error))
-            else:
-                _warn_of_gaps(run, scan, series, settings)
-                write_series(files[run], series, provenance)
-    raise_faults(faults)
-    write_manifest(manifest, files, job.provenance)
-
-
-def _is_current(path: Path, provenance: Header) -> bool:
-    try:
-        return read_series_provenance(path) == provenance
-    except InputError:
-        return False
-
-
-def _warn_of_gaps(name: str, scan: Scan, series: Series, settings: Parcellation) -> None:
-    masked, censored = np.isnan(series.values[0]).sum(), (~series.keep).sum()
-    if 2 * censored > len(series.keep):
-        log.warning("%s: %d of %d volumes are censored.", name, censored, len(series.keep))
-    if 10 * masked > len(series.coverage):
-        log.warning(
-            "%s: %d of %d parcels have too little data.", name, masked, len(series.coverage)
-        )
-    if not (scan.confounds or is_parcel_array(scan) or settings.confounds == "none"):
-        log.warning("%s has no confounds table, so no confound is removed.", name)

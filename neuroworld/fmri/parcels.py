@@ -1,7 +1,8 @@
-"""The study's parcel table: ids, names, networks and hemispheres."""
+"""A study's atlas files, and its table of parcels: ids, names, networks and hemispheres."""
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,16 @@ import pandas as pd
 from neuroworld.artefacts.manifest import write_manifest
 from neuroworld.artefacts.store import copy_file, file_digest
 from neuroworld.artefacts.tsv import write_tsv
-from neuroworld.artefacts.user_table import BLANKS, numbers, read_user_table
-from neuroworld.errors import InputError, reading
+from neuroworld.artefacts.user_table import BLANKS, numbers, read_text, read_user_table
+from neuroworld.errors import InputError
 from neuroworld.fmri.arrays import open_array
 from neuroworld.fmri.atlas import read_atlas
-from neuroworld.fmri.schaefer import FSLR_SIZES, fetch_names, schaefer_files, schaefer_size_in_name
+from neuroworld.fmri.schaefer import (
+    FSLR_SIZES,
+    schaefer_files,
+    schaefer_names,
+    schaefer_size_in_name,
+)
 from neuroworld.fmri.settings import AtlasSource
 from neuroworld.settings import Job
 
@@ -25,9 +31,57 @@ HEMISPHERES = {"l": "LH", "lh": "LH", "left": "LH", "r": "RH", "rh": "RH", "righ
 log = logging.getLogger("neuroworld")
 
 
+def fetch_atlas(source: AtlasSource, parcels: Path, atlas: Path, job: Job) -> None:
+    """Write a study's parcel table, and copy every atlas file that it needs into its folder."""
+    size = schaefer_size_in_name(source.files[0]) if source.files else source.schaefer_size
+    table = finish_table(_details(source, size), size)
+    log.info("%d parcels in these networks: %s", len(table), ", ".join(table["network"].unique()))
+    by_space = {"own": source.files}
+    for space, certain in source.spaces.items():
+        try:
+            by_space[space] = schaefer_files(size or 0, space)
+        except InputError as error:
+            if certain:
+                raise
+            log.warning("Going on without %s, which no run names. %s", space, error)
+    copies = {
+        f"{space}/{index}": copy_file(file, atlas.parent / f"{space}-{index}" / file.name)
+        for space, files in by_space.items()
+        for index, file in enumerate(files)
+    }
+    checksums = {name: file_digest(file) for name, file in copies.items()}
+    write_manifest(atlas, copies, job.provenance | {"sha256": checksums})
+    write_tsv(parcels, table)
+
+
+def _details(source: AtlasSource, size: int | None) -> pd.DataFrame:
+    """By parcel id, in the order of the series' columns."""
+    atlas = read_atlas(source.files) if source.files else None
+    schaefer = named_parcels(range(1, size + 1), schaefer_names(size)) if size else None
+    if path := source.labels:
+        labels = read_labels(path)
+        if schaefer is not None:
+            labels = join_schaefer(labels, path, schaefer)
+        if source.labels_give_order:
+            return labels
+        labels = labels[labels.index > 0].sort_index()
+        ids = atlas.ids if atlas else np.arange(1, (size or 0) + 1)
+        check_against_image(labels, path, ids, atlas.name if atlas else f"Schaefer-{size}")
+        return labels
+    if schaefer is not None:
+        if atlas:
+            check_against_image(schaefer, source.files[0], atlas.ids, "The image")
+        return schaefer
+    if atlas:
+        return named_parcels(atlas.ids.tolist())
+    return named_parcels(
+        *(open_array(source.example).parcels if source.example else source.columns)
+    )
+
+
 def read_labels(path: Path) -> pd.DataFrame:
     """A user's table in its own order, indexed by id, with NaN for what it leaves out."""
-    table = _read_lookup_table(path) if path.suffix == ".txt" else _read_with_ids(path)
+    table = _read_with_ids(path)
     if "name" not in table:
         table = table.rename(columns={"label": "name"})
     ids = numbers(table, "id", path)
@@ -101,66 +155,11 @@ def _with_parsed_names(details: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_with_ids(path: Path) -> pd.DataFrame:
-    try:
-        return read_user_table(path, required=("id",))
-    except InputError as no_id:
-        try:  # what BIDS and TemplateFlow call it
-            return read_user_table(path, required=("index",)).rename(columns={"index": "id"})
-        except InputError:
-            raise no_id from None
-
-
-def _read_lookup_table(path: Path) -> pd.DataFrame:
-    """FreeSurfer's and CBIG's format: an id and a name on each line, then colours."""
-    with reading(path, "lookup table"):
-        lines = enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1)
-        rows = {n: line.split()[:2] for n, line in lines if line.strip() and line[0] != "#"}
+    if path.suffix == ".txt":  # FreeSurfer's and CBIG's format: an id, a name, then colours
+        rows = {n: line.split() for n, line in enumerate(read_text(path).split("\n"), 1)}
+        rows = {n: [*cells, ""][:2] for n, cells in rows.items() if cells and cells[0][0] != "#"}
         return pd.DataFrame(rows.values(), index=list(rows), columns=["id", "name"], dtype=str)
-
-
-def fetch_atlas(source: AtlasSource, parcels: Path, atlas: Path, job: Job) -> None:
-    """Write a study's parcel table, and copy every atlas file that it needs into its folder."""
-    size = schaefer_size_in_name(source.files[0]) if source.files else source.schaefer_size
-    table = finish_table(_details(source, size), size)
-    log.info("%d parcels in these networks: %s", len(table), ", ".join(table["network"].unique()))
-    by_space = {"own": source.files}
-    for space, certain in source.spaces.items():
-        try:
-            by_space[space] = schaefer_files(size or 0, space)
-        except InputError as error:
-            if certain:
-                raise
-            log.warning("Going on without %s, which no run names. %s", space, error)
-    copies = {
-        f"{space}/{index}": copy_file(file, atlas.parent / f"{space}-{index}" / file.name)
-        for space, files in by_space.items()
-        for index, file in enumerate(files)
-    }
-    checksums = {name: file_digest(file) for name, file in copies.items()}
-    write_manifest(atlas, copies, job.provenance | {"sha256": checksums})
-    write_tsv(parcels, table)
-
-
-def _details(source: AtlasSource, size: int | None) -> pd.DataFrame:
-    """By parcel id, in the order of the series' columns."""
-    atlas = read_atlas(source.files) if source.files else None
-    schaefer = named_parcels(range(1, size + 1), fetch_names(size)) if size else None
-    if path := source.labels:
-        labels = read_labels(path)
-        if schaefer is not None:
-            labels = join_schaefer(labels, path, schaefer)
-        if source.labels_give_order:
-            return labels
-        labels = labels[labels.index > 0].sort_index()
-        ids = atlas.ids if atlas else np.arange(1, (size or 0) + 1)
-        check_against_image(labels, path, ids, atlas.name if atlas else f"Schaefer-{size}")
-        return labels
-    if schaefer is not None:
-        if atlas:
-            check_against_image(schaefer, source.files[0], atlas.ids, "The image")
-        return schaefer
-    if atlas:
-        return named_parcels(atlas.ids.tolist())
-    return named_parcels(
-        *(open_array(source.example).parcels if source.example else source.columns)
-    )
+    with suppress(InputError):  # what BIDS and TemplateFlow call it
+        if "id" not in (table := read_user_table(path, required=("index",))):
+            return table.rename(columns={"index": "id"})
+    return read_user_table(path, required=("id",))

@@ -2,19 +2,17 @@
 
 import nibabel as nib
 import numpy as np
-from neuroworld.plan import fmri as plan_fmri
-from neuroworld.plan.project import Project, Study
-from neuroworld.stages import fetch_atlas, parcellate
-from neuroworld.stages.job import Job
-from pydantic_core import to_jsonable_python
 
 from neuroworld.artefacts.manifest import read_manifests
-from neuroworld.artefacts.rows import Scan, Viewing
+from neuroworld.artefacts.rows import Scan
 from neuroworld.artefacts.series import read_series
 from neuroworld.artefacts.tsv import read_tsv
-from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.tables import Tables
+from neuroworld.fmri.parcellate import write_subject
+from neuroworld.fmri.parcels import fetch_atlas
 from neuroworld.fmri.schaefer import FSLR_VERTICES
+from neuroworld.fmri.settings import AtlasSource, Parcellation
+from neuroworld.fmri.spaces import is_parcel_array, possible_spaces
+from neuroworld.settings import Job
 
 
 def nifti(path, values, affine=None, dtype=np.float32):
@@ -56,33 +54,25 @@ def text(path, *lines):
     return path
 
 
-def project_of(folder, scans, parcels=None, fixed_atlas=None, **parcellation):
-    """`scans` holds a scan or a path for each (subject, run)."""
-    viewings = tuple(
-        Viewing(
-            subject=subject,
-            run=run,
-            stimulus="film",
-            scan=scan if isinstance(scan, Scan) else Scan(bold=(scan,)),
-            tr_s=2,
-        )
-        for (subject, run), scan in scans.items()
+def run_jobs(folder, *scans, parcels=None, **parcellation):
+    """The parcel table, and the series of each scan or path. `parcels` orders arrays' columns."""
+    scans = [scan if isinstance(scan, Scan) else Scan(bold=(scan,)) for scan in scans]
+    settings = Parcellation(**{k: str(v) if k == "atlas" else v for k, v in parcellation.items()})
+    images = [scan for scan in scans if not is_parcel_array(scan)]
+    size = settings.schaefer_size if images or "atlas" in parcellation else None
+    spaces = [possible_spaces(scan) for scan in images if size]
+    source = AtlasSource(
+        files=settings.atlas_files,
+        schaefer_size=size,
+        spaces={space: {space} in spaces for options in spaces for space in options},
+        labels=parcels or settings.labels,
+        labels_give_order=bool(parcels),
+        example=scans[0],
     )
-    values = to_jsonable_python(parcellation)
-    settings = Dataset(layout="table", root=folder, parcellation=values)
-    tables = Tables(viewings, {}, (), parcels, fixed_atlas)
-    return Project(None, {"study": Study("study", settings, tables, folder / "results")})
-
-
-def run_jobs(folder, *scans, **options):
-    """The parcel table, and the series of each scan."""
-    project = project_of(folder, {("a", f"run{i}"): s for i, s in enumerate(scans)}, **options)
-    results = folder / "results"
-    fetched = {"parcels": results / "parcels.tsv", "atlas": results / "atlas/files.json"}
-    recipe = plan_fmri.atlas(project, "study")
-    fetch_atlas.run(Job(to_jsonable_python(recipe.settings), "code", {}, fetched))
-    recipe = plan_fmri.series(project, "study", "a")
-    inputs = {name: [path] for name, path in fetched.items()}
-    manifest = results / "bold/a.json"
-    parcellate.run(Job(to_jsonable_python(recipe.settings), "code", inputs, {"manifest": manifest}))
-    return read_tsv(fetched["parcels"]), *map(read_series, read_manifests([manifest]).values())
+    table, atlas, manifest = (
+        folder / "results" / name for name in ("parcels.tsv", "atlas/files.json", "bold/a.json")
+    )
+    fetch_atlas(source, table, atlas, Job())
+    runs = {f"run{i}": scan for i, scan in enumerate(scans)}
+    write_subject(runs, settings, table, atlas, manifest, Job())
+    return read_tsv(table), *map(read_series, read_manifests([manifest]).values())

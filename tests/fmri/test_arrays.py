@@ -4,14 +4,14 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from neuroworld.plan import fmri as plan_fmri
 
 from neuroworld.artefacts.rows import Scan
 from neuroworld.datasets.examine import ScanInfo, inspect_scan
 from neuroworld.errors import InputError
 from neuroworld.fmri.arrays import in_parcel_order, open_array
+from neuroworld.fmri.parcellate import array_series
 from neuroworld.fmri.settings import Parcellation
-from tests.fmri.builders import project_of, run_jobs, text
+from tests.fmri.builders import run_jobs, text
 
 VALUES = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
 
@@ -110,10 +110,9 @@ def test_empty_parcels_are_masked_and_holes_censored(tmp_path):
     assert np.flatnonzero(~series.keep).tolist() == [2]
 
 
-@pytest.mark.parametrize("how", ["atlas", "fixed_atlas"])
-def test_arrays_take_a_named_atlas(tmp_path, how):
-    path = npy(tmp_path / "a.npy", np.ones((4, 100)))
-    parcels, _ = run_jobs(tmp_path, path, **{how: "schaefer100"})
+def test_arrays_take_a_named_atlas(tmp_path):
+    path = npy(tmp_path / "a.npy", np.tile(VALUES[:, :1], 100))
+    parcels, _ = run_jobs(tmp_path, path, atlas="schaefer100")
     assert parcels.iloc[-1].tolist()[2:] == ["Default", "RH", "schaefer100"]
 
 
@@ -129,9 +128,27 @@ def test_only_a_changed_run_is_redone(tmp_path):
     np.testing.assert_array_equal(changed.values, VALUES[1:])
 
 
-def test_a_new_subject_changes_no_recipe(tmp_path):
-    one = {("b", "1"): npy(tmp_path / "b.npy")}
-    two = {("a", "1"): npy(tmp_path / "a.npy")} | one
-    before, after = project_of(tmp_path, one), project_of(tmp_path, two)
-    assert plan_fmri.atlas(before, "study") == plan_fmri.atlas(after, "study")
-    assert plan_fmri.series(before, "study", "b") == plan_fmri.series(after, "study", "b")
+def test_a_series_that_was_cut_short_is_made_again(tmp_path):
+    run_jobs(tmp_path, bold := npy(tmp_path / "a.npy"))
+    stored = tmp_path / "results/bold/a/run0.safetensors"
+    whole = stored.read_bytes()
+    for length in (0, 20, len(whole) - 1):
+        stored.write_bytes(whole[:length])
+        np.testing.assert_array_equal(run_jobs(tmp_path, bold)[1].values, VALUES)
+
+
+def test_arrays_in_memory_give_the_series_of_their_files(tmp_path):
+    bold = pd.DataFrame(VALUES, columns=[7, 2, 40])
+    confounds, keep = pd.DataFrame({"CSF": VALUES.sum(axis=1)}), np.arange(6) != 2
+    bold.to_csv(tmp_path / "bold.csv")
+    confounds.to_csv(tmp_path / "confounds.csv", index=False)
+    np.savetxt(tmp_path / "keep.txt", keep)
+    files = {"confounds": tmp_path / "confounds.csv", "censor": tmp_path / "keep.txt"}
+    _, stored = run_jobs(tmp_path, Scan(bold=(tmp_path / "bold.csv",), **files), confounds=["csf"])
+
+    series = array_series(bold, confounds, keep, settings=Parcellation(confounds=["csf"]))
+
+    np.testing.assert_equal(vars(series), vars(stored))
+    np.testing.assert_array_equal(series.values, VALUES[:, [1, 0, 2]])
+    np.testing.assert_array_equal(series.keep, keep)
+    np.testing.assert_array_equal(array_series(VALUES, -VALUES).confounds, -VALUES)

@@ -12,7 +12,7 @@ from neuroworld.artefacts.store import file_digest
 from neuroworld.datasets.examine import inspect_scan
 from neuroworld.errors import InputError
 from neuroworld.fmri.bold import released_vertices
-from neuroworld.fmri.schaefer import REGIONS, fslr_cortex, fslr_labels, schaefer_names
+from neuroworld.fmri.schaefer import fslr_cortex, fslr_labels, schaefer_names
 from neuroworld.fmri.settings import Parcellation
 from tests.fmri.builders import annot, brain_axis, cifti, gifti, nifti, run_jobs, text
 
@@ -99,7 +99,7 @@ def test_fslr_masks_two_parcels_and_keeps_the_rest_in_place(tmp_path):
     assert parcels["network"].tolist()[-3:] == ["Default", "Cont", "Cont"]
 
 
-@pytest.mark.parametrize("size", REGIONS)
+@pytest.mark.parametrize("size", [100, 200, 400, 1000])
 def test_names_put_each_parcel_in_the_hemisphere_of_its_vertices(size):
     names = np.array(["", *schaefer_names(size)])
     assert len(set(names)) == size + 1
@@ -141,7 +141,7 @@ def test_a_cifti_atlas_joins_by_vertex_and_voxel_not_by_position(tmp_path):
 
 def test_downloads_are_cached_and_a_failure_names_the_remedy(tmp_path, served):
     scan = gifti_pair(tmp_path, "a_space-fsaverage5", np.ones((2, 3, 10242)))
-    with pytest.raises(InputError, match=r"Could not download .*lh\.Schaefer.*`fetch` target"):
+    with pytest.raises(InputError, match=r"lh\.Schaefer.* could not be downloaded.*`fetch` target"):
         run_jobs(tmp_path, scan, atlas="schaefer100")
     serve_fsaverage(tmp_path, served, "fsaverage5", 10242)
     run_jobs(tmp_path, scan, atlas="schaefer100")
