@@ -10,6 +10,8 @@ from neuroworld.artefacts.store import Header
 from neuroworld.errors import InputError
 
 KIND, VERSION = "features", 1
+HZ = 2.0
+OVERRUN_S = 10.0  # how far a table may run past its movie before it is taken for another's
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,6 @@ def read_features(path: Path) -> Features:
 def read_features_provenance(path: Path) -> Header:
     provenance: Header = read_header(path, KIND, VERSION)["provenance"]
     return provenance
-
-
-HZ = 2.0
-OVERRUN_S = 10.0  # how far a table may run past its movie before it is taken for another's
 
 
 def row_count(duration_s: float, hz: float = HZ) -> int:

@@ -16,9 +16,8 @@ from neuroworld.artefacts.features import HZ, Features, row_count
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.errors import InputError
 from neuroworld.settings import Compute
-from neuroworld.stimuli.adapters import torchaudio_resample
 from neuroworld.stimuli.backbone import Batches, Linear, group_means, layer_groups, load_model
-from neuroworld.stimuli.media import SAMPLE_HZ, fitted, regrouped, sound_blocks, sound_content
+from neuroworld.stimuli.media import SAMPLE_HZ, fitted, regrouped, sound_blocks
 from neuroworld.stimuli.probe import clip_lengths_s
 from neuroworld.stimuli.settings import Audio
 
@@ -27,8 +26,6 @@ ROW_TOKENS = 25  # a token is two mel frames of 10 ms
 OVERLAP = 320  # samples of a row that the next row's first mel frames also cover
 TRIBE_CHUNK_ROWS = 120
 MEL = SeamlessM4TFeatureExtractor()
-
-content = sound_content
 
 
 class Encoder:
@@ -39,12 +36,15 @@ class Encoder:
         self.network = Conformer(model)
         self.past_only = settings.mode == "past_only"
         rows = round(settings.window_s * HZ) if self.past_only else TRIBE_CHUNK_ROWS
-        self.batches = Batches(self._encode, compute, rows * ROW_TOKENS)
+        self.batches = Batches(
+            self._encode, model.device, compute.extraction_batch, rows * ROW_TOKENS
+        )
 
     def __call__(self, stimulus: Stimulus) -> Features:
         rows = row_count(sum(clip_lengths_s(stimulus.audio, stimulus.clip_s)))
-        resample = torchaudio_resample if self.settings.resampler == "torchaudio" else None
-        sound = sound_blocks(stimulus.audio, 1.0, stimulus.clip_s, stimulus.audio_track, resample)
+        sound = sound_blocks(
+            stimulus.audio, 1.0, stimulus.clip_s, stimulus.audio_track, self.settings.resampler
+        )
         blocks = regrouped(fitted(sound, rows * ROW_SAMPLES), ROW_SAMPLES)
         label = f"audio {stimulus.name}"
         if self.past_only:
@@ -55,12 +55,12 @@ class Encoder:
             values = self.batches(chunks, len(starts), label)
         return Features(values.numpy(), HZ, self.past_only)
 
-    def _encode(self, frames: torch.Tensor) -> torch.Tensor:
+    def _encode(self, frames: Tensor) -> Tensor:
         pool = _newest_row if self.past_only else _one_token_per_row
         return group_means(self.network.states(frames), self.groups, pool)
 
 
-def trailing_windows(blocks: Iterable[np.ndarray], settings: Audio) -> Iterator[torch.Tensor]:
+def trailing_windows(blocks: Iterable[np.ndarray], settings: Audio) -> Iterator[Tensor]:
     """For each row of sound, the model's input (tokens, 160) for the window that ends with it.
 
     Mel frames are computed once. They are standardised by the recent past, since a window's own
@@ -88,18 +88,18 @@ def _log_mel(samples: np.ndarray) -> np.ndarray:
     return made["input_features"].reshape(-1, MEL.num_mel_bins).astype(np.float64)
 
 
-def _whole_chunk(blocks: Iterable[np.ndarray]) -> torch.Tensor:
+def _whole_chunk(blocks: Iterable[np.ndarray]) -> Tensor:
     """TRIBE's input: the waveform, and then each mel bin, standardised over the whole chunk."""
     samples = np.concatenate(list(blocks))
     samples = (samples - samples.mean()) / (samples.std() + 1e-8)
     return torch.from_numpy(MEL(samples, sampling_rate=SAMPLE_HZ)["input_features"][0])
 
 
-def _newest_row(state: torch.Tensor) -> torch.Tensor:
+def _newest_row(state: Tensor) -> Tensor:
     return state[:, -ROW_TOKENS:].mean(1, dtype=torch.float32)
 
 
-def _one_token_per_row(state: torch.Tensor) -> torch.Tensor:
+def _one_token_per_row(state: Tensor) -> Tensor:
     """Nearest-neighbour picking, as TRIBE does it."""
     tokens = state.shape[1]
     rows = round(tokens / ROW_TOKENS)

@@ -20,6 +20,8 @@ from neuroworld.settings import Compute
 log = logging.getLogger("neuroworld")
 
 BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}  # enough to fill the device; more only costs memory
+ACTIVATIONS = {"none": lambda x: x, "gelu": F.gelu, "swish": F.silu}
+QUERY_CHUNK, CHUNK_SCORES = 512, 2**20  # a chunk's scores stay in the CPU's cache
 
 
 def load_model(folder: Path, compute: Compute, kind: str = "AutoModel") -> Any:
@@ -56,10 +58,10 @@ def layer_groups(cuts: Sequence[float], layers: int) -> list[range]:
 
 
 def group_means(
-    states: Iterable[torch.Tensor],
+    states: Iterable[Tensor],
     groups: Sequence[range],
-    pool: Callable[[torch.Tensor], torch.Tensor],
-) -> torch.Tensor:
+    pool: Callable[[Tensor], Tensor],
+) -> Tensor:
     """Pool each state to (rows, width) as it comes, then average: (rows, groups, width)."""
     first = groups[0].start
     pooled = torch.stack([pool(state) for state in islice(states, first, groups[-1].stop)], dim=1)
@@ -70,13 +72,17 @@ class Batches:
     """Runs a network over a stream of inputs, halving the batch when the GPU's memory runs out."""
 
     def __init__(
-        self, network: Callable[[torch.Tensor], torch.Tensor], compute: Compute, tokens: int
+        self,
+        network: Callable[[Tensor], Tensor],
+        device: torch.device,
+        size: int | None,
+        tokens: int,
     ) -> None:
-        self.network, self.device = network, choose_device(compute)
-        self.size = compute.extraction_batch or max(1, BATCH_TOKENS[self.device.type] // tokens)
+        self.network, self.device = network, device
+        self.size = size or max(1, BATCH_TOKENS[device.type] // tokens)
 
     @torch.inference_mode()
-    def __call__(self, inputs: Iterable[torch.Tensor], count: int, label: str) -> torch.Tensor:
+    def __call__(self, inputs: Iterable[Tensor], count: int, label: str) -> Tensor:
         """The outputs joined on the host. Only inputs of one shape share a batch: none is padded.
 
         Outputs stay on the device until the end, so that decoding overlaps the GPU's work.
@@ -88,22 +94,15 @@ class Batches:
                 outputs += self._run(torch.stack(batch))
         return torch.cat(outputs).cpu()
 
-    def _run(self, batch: torch.Tensor) -> list[torch.Tensor]:
+    def _run(self, batch: Tensor) -> list[Tensor]:
         while True:
             try:
                 return [self.network(part.to(self.device)) for part in batch.split(self.size)]
-            except torch.OutOfMemoryError as error:
+            except torch.OutOfMemoryError:
                 if self.size == 1:
-                    raise InputError(
-                        "The GPU has too little memory for a single clip or window. Use a larger "
-                        "card, `features.preset: fast` or a smaller checkpoint."
-                    ) from error
+                    raise
                 self.size //= 2
                 log.warning("The GPU ran out of memory; trying batches of %d", self.size)
-
-
-ACTIVATIONS = {"none": lambda x: x, "gelu": F.gelu, "swish": F.silu}
-QUERY_CHUNK, CHUNK_SCORES = 512, 2**20  # a chunk's scores stay in the CPU's cache
 
 
 class Linear:

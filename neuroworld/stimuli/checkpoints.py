@@ -9,17 +9,16 @@ import huggingface_hub as hub
 
 from neuroworld.artefacts.store import digest, file_digest
 from neuroworld.artefacts.weights import Weights, write_weights
-from neuroworld.errors import InputError
-from neuroworld.stimuli.settings import Pretrained
+from neuroworld.errors import InputError, reading
+from neuroworld.stimuli.settings import FAMILIES, Pretrained
 
-FAMILIES = {"video": "vjepa2", "audio": "wav2vec2-bert", "text": "llama", "transcribe": "whisper"}
 NEEDED = ["model*.safetensors", "*.json", "tokenizer.model"]
 SUBFOLDERS = ["*/*"]  # such as `original/`, a second copy of the weights
 
 
-def checkpoint_files(folder: Path) -> list[Path]:
-    """The files of a folder that a model is loaded from."""
-    return sorted(file for pattern in NEEDED for file in folder.glob(pattern))
+def fetch_backbone(backbone: str, checkpoint: str, weights: Path) -> None:
+    """Download one checkpoint, and record which it is."""
+    write_weights(weights, fetch_checkpoint(backbone, Pretrained(checkpoint=checkpoint)))
 
 
 def check_checkpoint(modality: str, settings: Pretrained) -> None:
@@ -45,38 +44,49 @@ def fetch_checkpoint(modality: str, settings: Pretrained) -> Weights:
     return Weights(folder, digest({f.name: file_digest(f) for f in checkpoint_files(folder)}))
 
 
+def checkpoint_files(folder: Path) -> list[Path]:
+    """The files of a folder that a model is loaded from."""
+    return sorted(file for pattern in NEEDED for file in folder.glob(pattern))
+
+
+def model_type(folder: Path) -> str:
+    """The checkpoint's key in `FAMILIES`."""
+    with reading(folder / "config.json", "model config"):
+        return str(json.loads((folder / "config.json").read_bytes()).get("model_type"))
+
+
 def _on_disk(modality: str, name: str) -> Path | None:
     if (folder := Path(name).expanduser()).is_dir():
         return _verified(modality, folder.absolute())
     with _explained(modality, name):
         config = hub.try_to_load_from_cache(name, "config.json")
-    if isinstance(config, str) and not _missing(modality, Path(config).parent):
+    if isinstance(config, str) and not _missing(Path(config).parent):
         return _verified(modality, Path(config).parent)
     return None
 
 
-def _missing(modality: str, folder: Path) -> list[str]:
+def _missing(folder: Path) -> list[str]:
     """The files that a half-finished download or copy lacks."""
     index = folder / "model.safetensors.index.json"
     names = {"model.safetensors"}
     if index.exists():
         names = set(json.loads(index.read_bytes())["weight_map"].values())
-    if modality in ("text", "transcribe"):
-        names |= {"tokenizer.json", "tokenizer_config.json"}
+    if (folder / "config.json").exists() and (family := FAMILIES.get(model_type(folder))):
+        names.update(family.files)
     return [name for name in sorted({"config.json", *names}) if not (folder / name).exists()]
 
 
 def _verified(modality: str, folder: Path) -> Path:
     setting = f"features.{modality}.checkpoint"
-    if missing := _missing(modality, folder):
+    if missing := _missing(folder):
         raise InputError(
             f"{setting}: {folder} has no {', '.join(missing)}. Name a complete checkpoint with "
             "safetensors weights, as `save_pretrained` writes it."
         )
-    family = json.loads((folder / "config.json").read_bytes()).get("model_type")
-    if family != FAMILIES[modality]:
+    known = [name for name, family in FAMILIES.items() if family.modality == modality]
+    if (found := model_type(folder)) not in known:
         raise InputError(
-            f"{setting}: {folder} holds a '{family}' model. Name a '{FAMILIES[modality]}' model."
+            f"{setting}: {folder} holds a '{found}' model. Name a {' or '.join(known)} model."
         )
     return folder
 
@@ -104,8 +114,3 @@ def _explained(modality: str, name: str) -> Iterator[None]:
             f"network. Ask for access at https://huggingface.co/{name} and run `hf auth login`, "
             f"or name a local folder that holds it, or {without}."
         ) from error
-
-
-def fetch_backbone(backbone: str, checkpoint: str, weights: Path) -> None:
-    """Download one checkpoint, and record which it is."""
-    write_weights(weights, fetch_checkpoint(backbone, Pretrained(checkpoint=checkpoint)))

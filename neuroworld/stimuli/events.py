@@ -33,8 +33,9 @@ class Events:
     table: pd.DataFrame  # the other columns, as text
 
 
-def read_events(path: Path) -> Events:
-    table = read_user_table(path, required=TIMES)
+def read_events(source: Path | pd.DataFrame) -> Events:
+    path = source if isinstance(source, Path) else Path("the table of events")
+    table = read_user_table(source, TIMES, str(path))
     onsets_s = numbers(table, "onset", path)
     durations_s = np.nan_to_num(numbers(table, "duration", path))
     if (wrong := np.isnan(onsets_s) | (durations_s < 0)).any():

@@ -6,7 +6,7 @@ clips played one after another.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 
 import av
@@ -22,10 +22,10 @@ from neuroworld.stimuli.probe import clip_lengths_s, open_media, picture_stream,
 
 SAMPLE_HZ = 16_000
 GAP_S = 0.03  # sound that strays further from its timestamps is put back on them
+CLOCK_ERROR_S = 0.002
 
 # Each frame's time, and a call that gives its pixels: most frames are never converted.
 Frames = Iterator[tuple[float, Callable[[], np.ndarray]]]
-Resampler = Callable[[Iterator[np.ndarray], int, int], Iterator[np.ndarray]]
 
 
 def decode_frames(path: Path) -> Frames:
@@ -56,7 +56,7 @@ def frames_at(
     paths: Sequence[Path],
     times_s: Sequence[float] | np.ndarray,
     clip_s: float | None = None,
-    decode: Callable[[Path], Frames] = decode_frames,
+    reader: str = "pyav",
 ) -> Iterator[np.ndarray]:
     """The last frame shown at or before each rising time: (height, width, 3) uint8.
 
@@ -65,7 +65,7 @@ def frames_at(
     starts_s = np.cumsum([0.0, *clip_lengths_s(tuple(paths), clip_s)[:-1]])
     by_clip = np.split(np.asarray(times_s), np.searchsorted(times_s, starts_s[1:]))
     for path, start_s, wanted_s in zip(paths, starts_s, by_clip, strict=True):
-        frames = decode(path)
+        frames = decord_frames(path) if reader == "decord" else decode_frames(path)
         following = next(frames, None)
         if following is None:
             raise InputError(f"{path} has no frame that can be decoded. Copy it again.")
@@ -75,18 +75,65 @@ def frames_at(
             yield shown()
 
 
+def decord_frames(path: Path) -> Frames:
+    """Every frame of a file, unless decord's view of it differs from the container's."""
+    try:
+        import decord
+    except ImportError as error:
+        raise InputError(
+            f"features.video.reader is 'decord', which does not import ({error}). "
+            "Install neuroworld[adapters], or use 'pyav'."
+        ) from error
+    times_s = _frame_times_s(path)
+    try:
+        reader = decord.VideoReader(str(path), num_threads=1)
+        believed_s = reader.get_frame_timestamp(range(len(reader)))[:, 0]
+        if len(believed_s) != len(times_s) or np.ptp(believed_s - times_s) > CLOCK_ERROR_S:
+            raise _refusal(path, "its frame times differ from the file's")
+        reader.seek(0)  # without this, decord decodes ahead without limit
+        for time_s in times_s:
+            yield time_s, reader.next().asnumpy
+    except (decord.DECORDError, RuntimeError) as error:
+        raise _refusal(path, "it cannot decode this file") from error
+
+
+def _frame_times_s(path: Path) -> np.ndarray:
+    with open_media(path) as container:
+        stream = picture_stream(container)
+        if stream is None or container.format.name == "mpegts":
+            raise _refusal(path, "it is MPEG-TS or has no pictures")
+        packets = [
+            (float(packet.pts * packet.time_base), packet.is_discard)
+            for packet in container.demux(stream)
+            if packet.pts is not None and packet.time_base
+        ]
+    if any(hidden for _, hidden in packets):
+        raise _refusal(path, "it was trimmed without re-encoding")
+    times_s = np.sort([time_s for time_s, _ in packets])
+    return times_s - times_s[:1]
+
+
+def _refusal(path: Path, reason: str) -> InputError:
+    return InputError(f"decord would misread {path}: {reason}. Set features.video.reader: pyav.")
+
+
+def picture_content(stimulus: Stimulus) -> object:
+    """All of the stimulus that its pictures depend on; None when it has none."""
+    return [list(map(file_digest, stimulus.video)), stimulus.clip_s] if stimulus.video else None
+
+
 def sound_blocks(
     paths: Sequence[Path],
     block_s: float,
     clip_s: float | None = None,
     track: int | None = None,
-    resample: Resampler | None = None,
+    resampler: str = "pyav",
 ) -> Iterator[np.ndarray]:
     """Mono float32 at 16 kHz in equal blocks, the last one shorter; silence where there is none."""
     lengths_s = clip_lengths_s(tuple(paths), clip_s)
     lengths = np.diff(np.round(np.cumsum([0.0, *lengths_s]) * SAMPLE_HZ)).astype(int)
     clips = (
-        fitted(_decode_sound(path, track, resample), length)
+        fitted(_decode_sound(path, track, resampler), length)
         for path, length in zip(paths, lengths, strict=True)
     )
     return regrouped(chain.from_iterable(clips), round(block_s * SAMPLE_HZ))
@@ -130,18 +177,16 @@ def fitted(pieces: Iterable[np.ndarray], length: int) -> Iterator[np.ndarray]:
     yield np.zeros(length, np.float32)
 
 
-def _decode_sound(
-    path: Path, track: int | None, resample: Resampler | None
-) -> Iterator[np.ndarray]:
+def _decode_sound(path: Path, track: int | None, resampler: str) -> Iterator[np.ndarray]:
     with open_media(path) as container:
         picture = picture_stream(container)
         first = next(container.decode(picture), None) if picture else None
     with open_media(path) as container:
         if container.streams.audio:
             stream = _choose_track(path, container, track)
-            rate = stream.rate if resample else SAMPLE_HZ
+            rate = SAMPLE_HZ if resampler == "pyav" else stream.rate
             pieces = _on_time(container.decode(stream), rate, first.time if first else None)
-            yield from resample(pieces, rate, SAMPLE_HZ) if resample else pieces
+            yield from pieces if resampler == "pyav" else _torchaudio_resampled(pieces, rate)
 
 
 def _choose_track(path: Path, container: InputContainer, track: int | None) -> av.AudioStream:
@@ -178,3 +223,20 @@ def _on_time(
             samples = np.pad(samples, (late, 0)) if late > 0 else samples[-late:]
         written += len(samples)
         yield samples
+
+
+def _torchaudio_resampled(pieces: Iterator[np.ndarray], from_hz: int) -> Iterator[np.ndarray]:
+    """Resample a second at a time, between its neighbours so that no seam shows."""
+    try:
+        import torch
+        from torchaudio.transforms import Resample
+    except (ImportError, OSError) as error:
+        raise InputError(
+            f"features.audio.resampler is 'torchaudio', which does not import ({error}). "
+            "Install the build that matches your torch, or use 'pyav'."
+        ) from error
+    resample, before = Resample(from_hz, SAMPLE_HZ), np.zeros(from_hz, np.float32)
+    for second, after in pairwise(chain(regrouped(pieces, from_hz), [before[:0]])):
+        three_seconds = torch.from_numpy(np.concatenate([before, second, after]))
+        yield resample(three_seconds)[SAMPLE_HZ : 2 * SAMPLE_HZ].numpy()
+        before = second

@@ -29,7 +29,11 @@ def open_media(path: Path) -> Iterator[InputContainer]:
     if not path.is_file():
         raise InputError(f"{path} does not exist. Correct the path, or download the file.")
     try:
-        with av.open(str(path.absolute()), metadata_errors="replace") as container:
+        try:
+            container = av.open(str(path.absolute()))
+        except UnicodeDecodeError:  # a title in Latin-1, which PyAV 19 lets pass unasked
+            container = av.open(str(path.absolute()), metadata_errors="replace")
+        with container:
             yield container
     except av.FFmpegError as error:
         raise InputError(

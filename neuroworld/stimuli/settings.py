@@ -1,15 +1,54 @@
-"""Settings for feature extraction."""
+"""The catalogue of backbones, what each modality is made from, and the settings of extraction."""
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
+from neuroworld.artefacts.rows import Stimulus
 from neuroworld.settings import Settings
 
-BACKBONES = ("video", "audio", "text")
+
+class Family(NamedTuple):
+    modality: str  # the section of `features` that may name such a checkpoint
+    module: str  # has `Encoder(folder, settings, compute)`, which maps a stimulus to its features
+    files: tuple[str, ...] = ()  # what a checkpoint needs besides its config and weights
+
+
+TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
+FAMILIES = {  # by the `model_type` in a checkpoint's config
+    "vjepa2": Family("video", "stimuli.video"),
+    "wav2vec2-bert": Family("audio", "stimuli.audio"),
+    "llama": Family("text", "stimuli.text", TOKENIZER),
+    "whisper": Family("transcribe", "stimuli.whisper", TOKENIZER),
+}
+BACKBONES = {  # the modalities that a backbone makes, and the fields of a stimulus that each reads
+    "video": ("video", "clip_s"),
+    "audio": ("audio", "clip_s", "audio_track"),
+    "text": ("transcript", "video", "audio", "clip_s"),
+}
 FAST_VIDEO = {"frames": 16, "hz": 1.0}
+
+
+def backbone_modules(modality: str) -> list[str]:
+    """The modules that may extract it. Which one does is known once the checkpoint is fetched."""
+    return [family.module for family in FAMILIES.values() if family.modality == modality]
+
+
+def stimulus_sources(stimulus: Stimulus, transcribe: bool) -> dict[str, tuple[Path, ...]]:
+    """The files of each modality. Ready-made features and events take the place of media."""
+    text = (stimulus.transcript,) if stimulus.transcript else stimulus.audio if transcribe else ()
+    media = {"video": stimulus.video, "audio": stimulus.audio, "text": text}
+    streams = {name: (path,) for name, path in (stimulus.events | stimulus.features).items()}
+    return {name: files for name, files in media.items() if files} | streams
+
+
+def source_kind(stimulus: Stimulus, modality: str) -> str:
+    """`ready-made features`, `events`, or `media` for what goes through a backbone."""
+    if modality in stimulus.features:
+        return "ready-made features"
+    return "events" if modality in stimulus.events else "media"
 
 
 def _ascending(cuts: tuple[float, ...]) -> tuple[float, ...]:
@@ -36,7 +75,7 @@ class Video(Backbone):
     window_s: PositiveFloat = 4.0
     """Each clip looks this far back from the end of its row."""
     size_px: int = Field(default=256, ge=16, multiple_of=16)
-    """Partition of the central square that the model sees."""
+    """Side of the central square that the model sees."""
     hz: PositiveFloat = 2.0
     """Clips, and so feature rows, per second."""
     reader: Literal["pyav", "decord"] = "pyav"

@@ -4,25 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 from transformers import AutoTokenizer
 
-from neuroworld.artefacts.features import HZ, Features, ending_row, table_row_count
+from neuroworld.artefacts.features import HZ, Features
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.errors import InputError
 from neuroworld.settings import Compute
 from neuroworld.stimuli.backbone import group_means, layer_groups, load_model
-from neuroworld.stimuli.probe import stimulus_duration_s
 from neuroworld.stimuli.settings import Text
-from neuroworld.stimuli.transcripts import read_words
-
-
-def content(stimulus: Stimulus) -> tuple[list[str], list[int], int] | None:
-    """The words, the row of each and the number of rows; None with no transcript or no word."""
-    if stimulus.transcript is None or not (words := read_words(stimulus.transcript)):
-        return None
-    rows = table_row_count(stimulus.transcript, words[-1].end_s, stimulus_duration_s(stimulus))
-    ends_s = np.array([word.end_s for word in words])
-    return [word.text for word in words], ending_row(ends_s).tolist(), rows
+from neuroworld.stimuli.transcripts import word_content
 
 
 class Encoder:
@@ -35,7 +26,7 @@ class Encoder:
         self.opening = [start] if settings.start_token and start is not None else []
 
     def __call__(self, stimulus: Stimulus) -> Features:
-        words, word_rows, rows = content(stimulus) or ([], [], 1)
+        words, word_rows, rows = word_content(stimulus) or ([], [], 1)
         values = torch.zeros(rows, len(self.groups), self.model.config.hidden_size)
         # The model is causal, so one pass serves every word in it. The passes overlap by half.
         context = self.settings.context_words
@@ -46,7 +37,7 @@ class Encoder:
         return Features(values.numpy(), HZ, past_only=True)
 
     @torch.inference_mode()
-    def word_vectors(self, words: list[str]) -> torch.Tensor:
+    def word_vectors(self, words: list[str]) -> Tensor:
         """The mean over each word's own tokens, from one pass: (words, groups, width)."""
         text = self.tokenizer(
             " ".join(words), add_special_tokens=False, return_offsets_mapping=True

@@ -11,8 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from neuroworld.artefacts.features import ending_row, table_row_count
+from neuroworld.artefacts.rows import Stimulus
+from neuroworld.artefacts.store import atomic, digest
 from neuroworld.artefacts.user_table import numbers, read_user_table
 from neuroworld.errors import InputError
+from neuroworld.stimuli.probe import stimulus_duration_s
 
 ALGONAUTS = ("words_per_tr", "onsets_per_tr", "durations_per_tr")
 HEADERS = {
@@ -33,12 +37,13 @@ class Word(NamedTuple):
     end_s: float
 
 
-def read_words(path: Path) -> list[Word]:
+def read_words(source: Path | pd.DataFrame) -> list[Word]:
     """The words in the order in which they end, so that none is read after a later one."""
+    path = source if isinstance(source, Path) else Path("the table of words")
     if path.suffix.lower() in (".srt", ".vtt"):
         phrases = _subtitles(path)
     else:
-        table = read_user_table(path)
+        table = read_user_table(source, name=str(path))
         phrases = _algonauts(table, path) if ALGONAUTS[0] in table else _word_table(table, path)
     words = []
     for line, (text, onset_s, end_s) in phrases:
@@ -50,6 +55,29 @@ def read_words(path: Path) -> list[Word]:
         # Nothing says when a word inside a phrase ended, so all wait for the phrase's end.
         words += [Word(word, onset_s, end_s) for word in text.split()]
     return sorted(words, key=lambda word: word.end_s)
+
+
+def write_words(path: Path, words: list[Word]) -> None:
+    table = pd.DataFrame(words, columns=["word", "onset", "end"])
+    with atomic(path) as scratch:
+        table.to_csv(scratch, sep="\t", index=False)
+
+
+def transcript_file(table: pd.DataFrame, cache: Path) -> Path:
+    """A pandas table of words as a file in the cache, which a stimulus can name."""
+    words = read_words(table)
+    path = cache / "words" / f"{digest(words)}.tsv"
+    write_words(path, words)
+    return path
+
+
+def word_content(stimulus: Stimulus) -> tuple[list[str], list[int], int] | None:
+    """The words, the row of each and the number of rows; None with no transcript or no word."""
+    if stimulus.transcript is None or not (words := read_words(stimulus.transcript)):
+        return None
+    rows = table_row_count(stimulus.transcript, words[-1].end_s, stimulus_duration_s(stimulus))
+    ends_s = np.array([word.end_s for word in words])
+    return [word.text for word in words], ending_row(ends_s).tolist(), rows
 
 
 def _word_table(table: pd.DataFrame, path: Path) -> Iterator[tuple[int, Word]]:

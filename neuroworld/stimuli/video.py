@@ -11,9 +11,7 @@ from torch import Tensor
 
 from neuroworld.artefacts.features import Features, row_count
 from neuroworld.artefacts.rows import Stimulus
-from neuroworld.artefacts.store import file_digest
 from neuroworld.settings import Compute
-from neuroworld.stimuli.adapters import decord_frames
 from neuroworld.stimuli.backbone import (
     Batches,
     Linear,
@@ -22,7 +20,7 @@ from neuroworld.stimuli.backbone import (
     layer_groups,
     load_model,
 )
-from neuroworld.stimuli.media import decode_frames, frames_at
+from neuroworld.stimuli.media import frames_at
 from neuroworld.stimuli.probe import clip_lengths_s
 from neuroworld.stimuli.settings import Video
 
@@ -31,18 +29,15 @@ IMAGENET_MEAN, IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 EARLY_S = 0.002
 
 
-def content(stimulus: Stimulus) -> object:
-    """All of the stimulus that the features depend on; None when it has no pictures."""
-    return [list(map(file_digest, stimulus.video)), stimulus.clip_s] if stimulus.video else None
-
-
 class Encoder:
     def __init__(self, folder: Path, settings: Video, compute: Compute) -> None:
         model = load_model(folder, compute)
         self.settings, self.dtype = settings, model.dtype
         self.groups = layer_groups(settings.layers, model.config.num_hidden_layers)
         self.network = VJepa(model, settings.frames, settings.size_px)
-        self.batches = Batches(self._encode, compute, self.network.tokens)
+        self.batches = Batches(
+            self._encode, model.device, compute.extraction_batch, self.network.tokens
+        )
         colours = 255 * torch.tensor([IMAGENET_MEAN, IMAGENET_SD], device=model.device)
         self.mean, self.sd = colours[..., None, None]
 
@@ -51,19 +46,18 @@ class Encoder:
         values = self.batches(clips(stimulus, self.settings, rows), rows, f"video {stimulus.name}")
         return Features(values.numpy(), self.settings.hz, past_only=True)
 
-    def _encode(self, pixels: torch.Tensor) -> torch.Tensor:
+    def _encode(self, pixels: Tensor) -> Tensor:
         states = self.network.states((pixels - self.mean) / self.sd)
         return group_means(states, self.groups, lambda state: state.mean(1, dtype=torch.float32))
 
 
-def clips(stimulus: Stimulus, settings: Video, rows: int) -> Iterator[torch.Tensor]:
+def clips(stimulus: Stimulus, settings: Video, rows: int) -> Iterator[Tensor]:
     """Each row's (frames, 3, size, size) uint8. Clips overlap, so each frame is resized once."""
     ends_s = np.arange(1, rows + 1) / settings.hz - EARLY_S
     back_s = np.arange(settings.frames)[::-1] * settings.window_s / settings.frames
     times_s, picks = np.unique(np.round(ends_s[:, None] - back_s, 6), return_inverse=True)
-    decode = decord_frames if settings.reader == "decord" else decode_frames
-    frames = frames_at(stimulus.video, times_s, stimulus.clip_s, decode)
-    ring: dict[int, torch.Tensor] = {}
+    frames = frames_at(stimulus.video, times_s, stimulus.clip_s, settings.reader)
+    ring: dict[int, Tensor] = {}
     count, previous = 0, None
     for wanted in picks.reshape(rows, -1).tolist():
         while count <= wanted[-1]:
@@ -75,7 +69,7 @@ def clips(stimulus: Stimulus, settings: Video, rows: int) -> Iterator[torch.Tens
         yield torch.stack([ring[index] for index in wanted])
 
 
-def central_square(frame: np.ndarray, size_px: int) -> torch.Tensor:
+def central_square(frame: np.ndarray, size_px: int) -> Tensor:
     """V-JEPA's resize and crop, from (height, width, 3) to (3, size, size)."""
     short_px = size_px * 256 // 224
     height, width = (side * short_px // min(frame.shape[:2]) for side in frame.shape[:2])
@@ -145,6 +139,6 @@ def _rotary_tables(grid: list[int], head_size: int) -> tuple[Tensor, Tensor]:
     places = torch.cartesian_prod(*map(torch.arange, grid))
     # The model was trained with its rates tiled, not repeated, so a pair turns by two angles.
     angles = (places[..., None] * rates.repeat(2)).flatten(1)
-    angles = torch.nn.functional.pad(angles, (0, head_size - 6 * pairs))[:, None]
+    angles = F.pad(angles, (0, head_size - 6 * pairs))[:, None]
     first, second = angles[..., 0::2], angles[..., 1::2]
     return torch.cat([first, second], -1).cos(), torch.cat([-first, second], -1).sin()

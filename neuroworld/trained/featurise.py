@@ -1,28 +1,24 @@
 """Make a new movie's features by the recipe that a model was trained with."""
 
-import logging
 from collections.abc import Collection
 from pathlib import Path
 
 from neuroworld.artefacts.description import Description
+from neuroworld.artefacts.features import read_features
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.artefacts.store import digest
-from neuroworld.datasets.sources import source_kind, stimulus_sources
 from neuroworld.datasets.timing import require_one_length
 from neuroworld.errors import InputError, raise_faults
 from neuroworld.samples.assemble import stimulus_length_s
 from neuroworld.samples.streams import Stream
 from neuroworld.stimuli.checkpoints import fetch_checkpoint
 from neuroworld.stimuli.events import event_features, read_events
-from neuroworld.stimuli.extract import extract_one, feature_cache
-from neuroworld.stimuli.media import sound_content
+from neuroworld.stimuli.extract import Extractor
 from neuroworld.stimuli.probe import probe, stimulus_duration_s
-from neuroworld.stimuli.settings import Extraction, Transcription
+from neuroworld.stimuli.settings import Extraction, Transcription, source_kind, stimulus_sources
 from neuroworld.trained.contents import Contents
 from neuroworld.trained.folder import DESCRIPTION
 from neuroworld.trained.movie import Movie, require_known
-
-log = logging.getLogger("neuroworld")
 
 
 def recipe_of(description: Description) -> str:
@@ -102,13 +98,11 @@ def _stream(model: Contents, stimulus: Stimulus, name: str, whisper: str | None)
         listener = settings.transcribe or Transcription()
         listener = listener.model_copy(update={"checkpoint": whisper or listener.checkpoint})
         stimulus = stimulus.model_copy(update={"transcript": _words(model, stimulus, listener)})
-    features = extract_one(
-        stimulus, name, settings, model.compute, feature_cache(model.cache, name)
-    )
-    if features is None:  # nothing is said in it, which is masked, as in training
+    path = Extractor(name, backbone, weights, model.compute, model.cache).file(stimulus)
+    if path is None:  # nothing is said in it, which is masked, as in training
         return None
     source = stimulus_sources(stimulus, transcribe=False)[name][0]
-    return Stream(source, open_ended=name == "text", held=features)
+    return Stream(source, open_ended=name == "text", held=read_features(path))
 
 
 def _events(stimulus: Stimulus, name: str, columns: list) -> Stream:
@@ -123,19 +117,15 @@ def _events(stimulus: Stimulus, name: str, columns: list) -> Stream:
     return Stream(events.path, open_ended=True, held=features)
 
 
-def _words(model: Contents, stimulus: Stimulus, settings: Transcription) -> Path:
+def _words(model: Contents, stimulus: Stimulus, settings: Transcription) -> Path | None:
     from neuroworld.stimuli.whisper import Transcriber
 
-    path = model.cache / "words" / f"{digest([sound_content(stimulus), settings.model_dump()])}.tsv"
-    if not path.exists():
-        log.info("Transcribing %s with %s into %s", stimulus.name, settings.checkpoint, path)
-        try:
-            folder = fetch_checkpoint("transcribe", settings).folder
-        except InputError as error:
-            raise InputError(
-                f"'{stimulus.name}' has no transcript, and Whisper ({settings.checkpoint}) can be "
-                "neither found nor downloaded. Give --transcript FILE, name another --whisper, or "
-                "go --without text."
-            ) from error
-        Transcriber(folder, settings.language, model.compute)(stimulus, path)
-    return path
+    try:
+        weights = fetch_checkpoint("transcribe", settings)
+    except InputError as error:
+        raise InputError(
+            f"'{stimulus.name}' has no transcript, and Whisper ({settings.checkpoint}) can be "
+            "neither found nor downloaded. Give --transcript FILE, name another --whisper, or "
+            "go --without text."
+        ) from error
+    return Transcriber(weights, settings.language, model.compute, model.cache).file(stimulus)

@@ -151,11 +151,11 @@ def test_a_full_gpu_halves_the_batch():
         return 2 * batch
 
     room, inputs = 3, torch.arange(20.0)[:, None]
-    batches = Batches(network, Compute(device="cpu", extraction_batch=8), tokens=1)
+    batches = Batches(network, torch.device("cpu"), 8, tokens=1)
     assert torch.equal(batches(inputs, 20, ""), 2 * inputs)
     assert batches.size == 2
     room = 0
-    with pytest.raises(InputError, match="too little memory"):
+    with pytest.raises(torch.OutOfMemoryError):
         batches(inputs, 20, "")
 
 

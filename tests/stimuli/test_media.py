@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.errors import InputError
-from neuroworld.stimuli.adapters import decord_frames, torchaudio_resample
 from neuroworld.stimuli.audio import trailing_windows
-from neuroworld.stimuli.media import decode_frames, frames_at, regrouped, sound_blocks, waveform
+from neuroworld.stimuli.media import frames_at, regrouped, sound_blocks, waveform
 from neuroworld.stimuli.probe import probe
 from neuroworld.stimuli.settings import Audio, Video
 from neuroworld.stimuli.video import clips
@@ -38,11 +37,10 @@ def needs(library):
 
 
 @pytest.fixture(params=["pyav", "decord"])
-def decode(request):
-    if request.param == "pyav":
-        return decode_frames
-    needs("decord")
-    return decord_frames
+def reader(request):
+    if request.param == "decord":
+        needs("decord")
+    return request.param
 
 
 @pytest.fixture(params=["pyav", "torchaudio"])
@@ -51,7 +49,7 @@ def hear(request):
         return waveform
     needs("torchaudio")
     return lambda paths, clip_s=None, track=None: np.concatenate(
-        list(sound_blocks(paths, 1.0, clip_s, track, torchaudio_resample))
+        list(sound_blocks(paths, 1.0, clip_s, track, "torchaudio"))
     )
 
 
@@ -68,18 +66,18 @@ def shown(paths, times_s, **options):
         ("late é.mov", STEADY_S + 5, {}),
     ],
 )
-def test_each_sample_is_the_last_frame_shown(tmp_path, decode, name, times_s, options):
+def test_each_sample_is_the_last_frame_shown(tmp_path, reader, name, times_s, options):
     path = write_media(tmp_path / name, FRAMES, times_s, **options)
     since_first_s = times_s - times_s[0]
     asked_s = np.sort([*np.random.default_rng(1).uniform(0, 7, 40), *since_first_s[::7]])
     expected = np.searchsorted(since_first_s, asked_s, "right") - 1
-    assert shown([path], asked_s, decode=decode) == expected.tolist()
+    assert shown([path], asked_s, reader=reader) == expected.tolist()
 
 
-def test_a_rotated_movie_is_upright(tmp_path, decode):
+def test_a_rotated_movie_is_upright(tmp_path, reader):
     stored = np.ascontiguousarray(np.rot90(FRAMES, -1, (1, 2)))
     path = write_media(tmp_path / "phone.mp4", stored, STEADY_S, rotation=90)
-    assert shown([path], [0.1, 1.0], decode=decode) == [2, 23]
+    assert shown([path], [0.1, 1.0], reader=reader) == [2, 23]
 
 
 @pytest.mark.parametrize(("name", "start_s", "first"), [("a.ts", 1.4, 0), ("cut.mp4", -0.4, 10)])
@@ -88,7 +86,7 @@ def test_pyav_reads_and_decord_is_refused_on_what_decord_misreads(tmp_path, name
     assert shown([path], [0.0, 1.01]) == [first, first + 25]
     needs("decord")
     with pytest.raises(InputError, match=f"decord would misread .*{name}"):
-        shown([path], [0.0], decode=decord_frames)
+        shown([path], [0.0], reader="decord")
 
 
 @pytest.mark.parametrize("suffix", [".wav", ".flac", ".mp3"])
@@ -161,6 +159,12 @@ def test_frames_out_of_order_are_refused(tmp_path):
     part.write_bytes(2 * part.read_bytes())
     with pytest.raises(InputError, match=r"twice\.ts has frames whose timestamps"):
         shown([part], [4.0])
+
+
+def test_a_title_that_is_not_utf_8_is_no_obstacle(tmp_path):
+    path = write_media(tmp_path / "a.mkv", FRAMES, STEADY_S)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    assert shown([path], [1.0]) == [23]
 
 
 def test_a_missing_file_fails_by_name(tmp_path):

@@ -1,13 +1,14 @@
 """Transcripts and events tables."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neuroworld.errors import InputError
 from neuroworld.stimuli.events import event_columns, event_features, read_events
-from neuroworld.stimuli.transcripts import read_words
+from neuroworld.stimuli.transcripts import read_words, transcript_file
 
 ALGONAUTS = "text_per_tr\twords_per_tr\tonsets_per_tr\tdurations_per_tr\n\t[]\t[]\t[]\n"
 
@@ -66,6 +67,16 @@ def test_a_subtitles_words_wait_for_the_end_of_their_cue(tmp_path, name, text):
 def test_a_malformed_transcript_is_refused(tmp_path, name, text, message):
     with pytest.raises(InputError, match=message):
         read_words(saved(tmp_path / name, text))
+
+
+def test_pandas_tables_are_read_like_files(tmp_path):
+    table = pd.DataFrame({"Word": ['"Hi,', None, "null"], "onset": [0.1, 1, 2], "duration": 1 / 3})
+    words = read_words(table)
+    assert words == [('"Hi,', 0.1, 0.1 + 1 / 3), ("null", 2, 2 + 1 / 3)]
+    assert read_words(transcript_file(table, tmp_path)) == words
+    events = read_events(pd.DataFrame({"onset": [0, 1], "duration": 0.5, "level": [3, np.nan]}))
+    values = event_features(events, event_columns([events]), None).values
+    assert values.ravel().tolist() == [3, 0, 0]
 
 
 def test_numbers_labels_and_instants(tmp_path):
