@@ -1,9 +1,12 @@
 """The config file, typed and validated before any job starts."""
 
+import reprlib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import yaml
 from pydantic import (
     AfterValidator,
     DirectoryPath,
@@ -18,11 +21,12 @@ from pydantic import (
     model_validator,
 )
 
+from neuroworld.artefacts.store import slug
 from neuroworld.datasets.settings import Dataset
 from neuroworld.errors import InputError, raise_faults
 from neuroworld.models.catalogue import MODELS, ModelSettings
 from neuroworld.settings import Compute, Settings, suggest
-from neuroworld.stimuli.settings import Extraction
+from neuroworld.stimuli.settings import Extraction, Pretrained
 
 
 class Decoding(Settings):
@@ -60,10 +64,23 @@ class Decoding(Settings):
         return self
 
 
+MAX_DEPTH, MAX_VALUES, MAX_BYTES = 20, 100_000, 500_000
+
+
 def _known_model(name: str) -> str:
     if name not in MODELS:
         raise ValueError(f"unknown model '{name}': {suggest(name, MODELS)}")
     return name
+
+
+def _results_folder(path: Path) -> Path:
+    if set("{}") & set(str(path)):
+        raise ValueError(f"Snakemake would read the braces in '{path}' as wildcards; remove them")
+    return path.expanduser()
+
+
+def _is_plain(name: str) -> bool:
+    return all(c.isalnum() or c in "_-. " for c in name) and name[:1].isalnum()
 
 
 Model = Annotated[str, AfterValidator(_known_model)]
@@ -80,7 +97,7 @@ class LeaveOut(Settings):
 
 
 class Config(Settings):
-    results: Path = Path("results")
+    results: Annotated[Path, AfterValidator(_results_folder)] = Path("results")
     """The folder for all outputs."""
     datasets: dict[Name, Dataset] = Field(min_length=1)
     """The studies, under any names."""
@@ -113,6 +130,39 @@ class Config(Settings):
     def interpreted(self) -> str:
         return self.interpret or self.models[0]
 
+    @property
+    def cache_folder(self) -> Path:
+        return (self.features.cache or self.results / "feature_cache").expanduser()
+
+    @property
+    def input_paths(self) -> list[Path]:
+        """The user's files and folders that the config itself names."""
+        named = [self.decoding.terms, self.decoding.table, self.decoding.neurosynth]
+        for study in self.datasets.values():
+            parcellation = study.parcellation
+            named += [study.root, study.bids, study.stimuli, parcellation.labels]
+            named += parcellation.atlas_files
+        backbones = (section for _, section in self.features if isinstance(section, Pretrained))
+        named += [Path(backbone.checkpoint) for backbone in backbones]
+        return [path.expanduser() for path in named if path and path.expanduser().exists()]
+
+    def folder_of(self, dataset: str) -> Path:
+        """Named as the data set where that is a plain folder name, so that users find it."""
+        return self.results / (dataset if _is_plain(dataset) else slug(dataset))
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if len({name.casefold() for name in self.datasets}) < len(self.datasets):
+            raise ValueError("two data sets' names differ only in case; rename one")
+        for dataset, study in self.datasets.items():
+            for name in study.holdouts:
+                place = f"datasets.{dataset}.holdouts: '{name}'"
+                if set("/\\{}") & set(name) or not name.strip(". "):
+                    raise ValueError(f"{place} must name a folder; leave out slashes and braces")
+                if name not in (study.splits or ()):
+                    raise ValueError(f"{place} is not in `splits`; add it there, or remove it")
+        return self
+
     @model_validator(mode="after")
     def _check_lists(self) -> Self:
         for name in (*self.ablated, self.interpreted):
@@ -141,5 +191,46 @@ def _describe(fault: Mapping[str, Any], source: str) -> str:
     if fault["type"] == "missing":
         message = "this key is required; add it"
     elif fault["type"] != "value_error":
-        message += f", but it is {fault['input']!r}"
+        message += f", but it is {reprlib.repr(fault['input'])}"
     return ": ".join(part for part in (source, place, message) if part)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """A config file's values. Unlike Snakemake's reader, it names lines and repeated keys."""
+
+    @cache
+    def count(node: yaml.Node, depth: int = 0) -> int:
+        """The values below a node, with every alias spelt out."""
+        if depth > MAX_DEPTH:
+            raise RecursionError
+        if not isinstance(node, yaml.MappingNode):
+            return 1 + sum(count(n, depth + 1) for n in node.value if isinstance(n, yaml.Node))
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            if (name := str(key.value)) in lines:
+                raise InputError(
+                    f"{path}, line {key.start_mark.line + 1}: '{name}' is already set on line "
+                    f"{lines[name]}. Join the two, or remove one."
+                )
+            lines[name] = key.start_mark.line + 1
+        return 1 + sum(count(value, depth + 1) for _, value in node.value)
+
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise RecursionError
+        text = path.read_text("utf-8-sig")
+        text = text.replace("\t", " ") if path.suffix == ".json" else text
+        if (root := yaml.compose(text)) and count(root) > MAX_VALUES:
+            raise RecursionError
+        values = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        reason = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        raise InputError(f"{path} is not valid YAML: {reason}") from error
+    except RecursionError:
+        raise InputError(
+            f"{path} is past the limits of a config: {MAX_DEPTH} levels, {MAX_VALUES:,} values and "
+            f"{MAX_BYTES // 1000} kB. Check that it is the right file."
+        ) from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path} holds no settings. Write a config with `neuroworld init`.")
+    return values

@@ -6,12 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from neuroworld.artefacts.store import atomic
+from neuroworld.artefacts.store import copy_file
 from neuroworld.errors import InputError
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel holds them inside the package, and a checkout beside it.
 ROOT = PACKAGE if (PACKAGE / "workflow").is_dir() else PACKAGE.parent
+SNAKEFILE = ROOT / "workflow/Snakefile"
 SIZED = r"-[cje].*|--(cores|jobs|executor|profile)(=.*)?"  # options that decide the cores
 
 
@@ -27,18 +28,20 @@ def init(layout: str = "demo", out: str | os.PathLike[str] = "study.yaml") -> No
         raise InputError(f"There is no config '{layout}'. Choose one of: {', '.join(configs())}.")
     if os.path.lexists(out):
         raise InputError(f"{out} already exists. Remove it, or name another file with --out.")
-    with atomic(Path(out)) as scratch:
-        scratch.write_bytes(configs()[layout].read_bytes())
+    copy_file(configs()[layout], Path(out))
 
 
 def command(config: str | os.PathLike[str], *options: str) -> list[str]:
     """Snakemake's command line; `--slurm` stands for the packaged profile."""
     if not Path(config).is_file():
         raise InputError(f"There is no config {config}. Write one with `neuroworld init`.")
+    from neuroworld.config import read_config  # too slow to import for `--help`
+
+    read_config(Path(config))  # before Snakemake does, whose errors name no line
     profile = f"--profile={ROOT / 'workflow/profiles/slurm'}"
     words = [profile if option == "--slurm" else option for option in options]
     # With `=`, an option that takes several values cannot swallow the target after it.
-    ours = [f"--snakefile={ROOT / 'workflow/Snakefile'}", f"--configfile={config}"]
+    ours = [f"--snakefile={SNAKEFILE}", f"--configfile={config}"]
     if not any(re.fullmatch(SIZED, word) for word in words):
         ours.append("--cores=all")
     return [sys.executable, "-P", "-m", "snakemake", *ours, *words]

@@ -26,10 +26,10 @@ def content_stamp(path: Path) -> str:
     return f"{status.st_size}-{status.st_mtime_ns}-{sample.hexdigest()[:16]}"
 
 
-def stamped(value: Any, made_in: Path | None = None) -> Any:
+def stamped(value: Any, made_in: tuple[str, ...] = ()) -> Any:
     """Settings with each file replaced by its name and stamp, so that its folder plays no part.
 
-    Files under `made_in` are the outputs of other jobs, which Snakemake follows; they get no stamp.
+    Files in the folders `made_in`, which end in a slash, are other jobs' outputs and get no stamp.
     """
     if isinstance(value, BaseModel):
         value = dict(value) | ({"bold": value.bold_files} if isinstance(value, Scan) else {})
@@ -41,6 +41,6 @@ def stamped(value: Any, made_in: Path | None = None) -> Any:
         value = Path(value).expanduser()
     if not isinstance(value, Path):
         return value
-    if made_in and value.absolute().is_relative_to(made_in):
+    if f"{value.absolute()}{os.sep}".startswith(made_in):
         return value.name
     return [value.name, content_stamp(value)] if value.is_file() else "not a file"

@@ -5,8 +5,9 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -38,12 +39,22 @@ def copy_file(source: Path, path: Path) -> Path:
     return path
 
 
-def sweep(folder: Path, before_s: float) -> None:
+def sweep(folders: Iterable[Path], before_s: float) -> None:
     """Delete the scratch files of writers that were killed before that time."""
-    for scratch in folder.rglob(".partial-*"):
+    for scratch in (path for f in folders for path in f.rglob(f".partial-{8 * '[0-9a-f]'}-*")):
         with suppress(OSError):  # its writer may have just finished
             if scratch.lstat().st_ctime < before_s:
                 scratch.unlink()
+
+
+def refuse_overlap(outputs: Iterable[Path], inputs: Iterable[Path], remedy: str) -> None:
+    """Stop if an input is one of the output files or folders, or lies in one, through links too."""
+    written, resolve = {output.resolve(): output for output in outputs}, cache(Path.resolve)
+    for path in inputs:
+        link = resolve(path.parent) / path.name
+        for place in {link, link.resolve() if link.is_symlink() or path.name == ".." else link}:
+            if output := next((written[p] for p in (place, *place.parents) if p in written), None):
+                raise InputError(f"{path} is an input, but {output} would be written to. {remedy}")
 
 
 def digest(value: Any) -> str:

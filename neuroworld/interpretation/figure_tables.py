@@ -16,7 +16,7 @@ from neuroworld.errors import InputError
 class Selection:
     """What a figure's table is built from."""
 
-    tables: Mapping[str, pd.DataFrame]  # by the names in `plan.interpret.FIGURES`
+    tables: Mapping[str, pd.DataFrame]  # by the names in `jobs.figures.FIGURES`
     settings: Mapping[str, Any]  # split, horizon and model, and whatever else the figure needs
 
     def rows(self, name: str, **wanted: Any) -> pd.DataFrame:

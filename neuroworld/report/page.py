@@ -34,8 +34,8 @@ IMAGE_PX = 1800
 CSS_PX_PER_INCH = 125  # so that type is the same size in every figure
 
 
-def render(settings: Mapping[str, Any], tables: list[Path], captions: list[Path]) -> str:
-    """`settings` is the recipe of `plan.report.page`."""
+def render(settings: Mapping[str, Any], tables: list[Path], captions: dict[str, str]) -> str:
+    """`settings` is from `jobs.figures.report_settings`."""
     environment = Environment(
         loader=PackageLoader("neuroworld.report", "assets"),
         autoescape=True,
@@ -47,11 +47,10 @@ def render(settings: Mapping[str, Any], tables: list[Path], captions: list[Path]
     horizon = settings["config"]["horizons"][0]
     studies = [_study(study, horizon) for study in settings["studies"]]
     datasets, *scores = map(read_tsv, tables)
-    texts = {path.stem: path.read_text("utf-8") for path in captions}
     return environment.get_template("page.html").render(
         {**settings, "studies": studies},
         tables=[(_by_column(datasets), {}), *map(_narrowed, scores)],
-        captions={name: text.split("**")[1:] for name, text in texts.items()},
+        captions={name: text.split("**")[1:] for name, text in captions.items()},
         mesh=viewer.mesh() if any(study["viewer"] for study in studies) else None,
         versions={name: version(name) for name in LIBRARIES.split()},
         config_text=yaml.safe_dump(settings["config"], sort_keys=False, allow_unicode=True),
@@ -117,6 +116,6 @@ def _code(text: str) -> Markup:
 
 
 def write_page(
-    settings: dict[str, Any], tables: list[Path], captions: list[Path], page: Path
+    settings: dict[str, Any], tables: list[Path], captions: dict[str, str], page: Path
 ) -> None:
     write_text(page, render(settings, tables, captions))

@@ -2,35 +2,35 @@
 
 import numpy as np
 import pytest
-from neuroworld.plan import data as plan_data
-from neuroworld.plan import fmri as plan_fmri
-from neuroworld.plan.check import check_project, open_or_list_faults
-from neuroworld.stages import fetch_atlas, parcellate, studyforrest
-from neuroworld.stages.job import Job
 from pydantic_core import to_jsonable_python
 
 from neuroworld.artefacts.manifest import read_manifests
 from neuroworld.artefacts.series import read_series
 from neuroworld.config import parse_config
+from neuroworld.datasets import studyforrest
 from neuroworld.errors import InputError
+from neuroworld.fmri.parcellate import write_subject
+from neuroworld.fmri.parcels import fetch_atlas
+from neuroworld.jobs.check import check_studies, open_studies
 from neuroworld.samples.align import place, pool_to_bins
+from neuroworld.settings import Job
 from neuroworld.stimuli.events import event_features, read_events
 from neuroworld.stimuli.media import frames_at
 from neuroworld.stimuli.probe import stimulus_duration_s
 
 
-def project_of(folder, dataset, targets=(), **config):
+def study_of(folder, dataset, with_backbones=False, **config):
     values = {"results": folder / "results", "datasets": {"study": dataset}, "horizons": [5]}
     config = parse_config(to_jsonable_python(values | config), "study.yaml")
-    return open_or_list_faults(config, targets)
+    return open_studies(config, with_backbones)[0]
 
 
 def tables_of(folder, dataset, **config):
-    return project_of(folder, dataset, **config).studies["study"].tables
+    return study_of(folder, dataset, **config).tables
 
 
 def summary_of(folder, dataset, **config):
-    return check_project(project_of(folder, dataset, **config), models=())
+    return check_studies([study_of(folder, dataset, **config)], with_backbones=False)
 
 
 def faults_of(folder, dataset, **config):
@@ -39,23 +39,15 @@ def faults_of(folder, dataset, **config):
     return str(error.value)
 
 
-def run_stage(stage, recipe, inputs, outputs):
-    stage.run(Job(to_jsonable_python(recipe.settings), "code", inputs, outputs))
-
-
-def series_of(project):
+def series_of(study):
     """The series of every subject and run."""
-    study = project.studies["study"]
     if study.tables.generated:
-        prepared = {"manifest": study.folder / "source/prepared.json"}
-        run_stage(studyforrest, plan_data.source(project, "study"), {}, prepared)
-    atlas = {"parcels": study.folder / "parcels.tsv", "atlas": study.folder / "atlas/files.json"}
-    run_stage(fetch_atlas, plan_fmri.atlas(project, "study"), {}, atlas)
-    inputs, series = {name: [path] for name, path in atlas.items()}, {}
+        studyforrest.prepare(study.settings, study.folder / "source/prepared.json", Job())
+    atlas, series = (study.folder / "parcels.tsv", study.folder / "atlas/files.json"), {}
+    fetch_atlas(study.atlas, *atlas, Job())
     for wildcard, subject in study.subjects.items():
         manifest = study.folder / f"bold/{wildcard}.json"
-        recipe = plan_fmri.series(project, "study", wildcard)
-        run_stage(parcellate, recipe, inputs, {"manifest": manifest})
+        write_subject(study.scans(wildcard), study.settings.parcellation, *atlas, manifest, Job())
         series |= {(subject, run): read_series(f) for run, f in read_manifests([manifest]).items()}
     return series
 
@@ -73,9 +65,9 @@ def brightness(stimulus):
     return np.array([frame.mean() for frame in frames]), length_s
 
 
-def flashes_and_spikes(project):
+def flashes_and_spikes(study):
     """For every viewing, the volume whose stimulus bin is brightest, and that of its spike."""
-    tables, series = project.studies["study"].tables, series_of(project)
+    tables, series = study.tables, series_of(study)
     streams = {name: brightness(stimulus) for name, stimulus in tables.stimuli.items()}
     flashes, spikes = [], []
     for viewing in tables.viewings:

@@ -1,69 +1,71 @@
-# The config, the paths that several rule files share, and how every rule runs its stage.
+# The config, the paths that several rule files share, and how a rule names its function.
 
-import shlex
+import os
+import subprocess
 import sys
 import time
+import traceback
+from contextlib import contextmanager
 from functools import cache
 
-import yaml
-from snakemake.utils import available_cpu_count
-
-from neuroworld.artefacts.store import digest, sweep
+from neuroworld.artefacts.store import digest, sweep, write_text
+from neuroworld.config import parse_config, read_config
 from neuroworld.errors import InputError
-from neuroworld.plan import ablations, machine
-from neuroworld.plan.check import open_or_list_faults
-from neuroworld.config import parse_config
-from neuroworld.plan.launch import interpreter, logged_faults, order_file
-from neuroworld.plan.recipe import recipe_file
-from neuroworld.plan.resources import CONTROL_RULES, needs_of, request
+from neuroworld.jobs import figures
+from neuroworld.jobs.check import check_changes, check_studies, open_studies
+from neuroworld.jobs.locks import lock_results
+from neuroworld.jobs.outputs import output_paths
+from neuroworld.jobs.project import checkpoints
+from neuroworld.jobs.recipe import finished_outputs, write_recipe
+from neuroworld.jobs.run import logged_faults
+from neuroworld.models.catalogue import MODELS
+from neuroworld.packaged import ROOT
 
-try:
+
+@contextmanager
+def stopping_on_error():
+    """After an error in an input function, Snakemake would take old outputs for up to date."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        sys.exit(f"\nneuroworld: {error}\n")
+    except Exception:
+        sys.exit(traceback.format_exc())
+
+
+with stopping_on_error():
+    CONFIG_FILES = list(map(Path, workflow.overwrite_configfiles))
+    for config_file in CONFIG_FILES:
+        read_config(config_file)
     # A user's file stands alone, so the demo's config is read only when there is none.
-    if workflow.overwrite_configfiles or "datasets" in config:
-        SOURCE = ", ".join(map(str, workflow.overwrite_configfiles)) or "--config"
-    else:
-        SOURCE = Path(workflow.basedir).parent / "config/config.yaml"
-        config = yaml.safe_load(SOURCE.read_bytes()) | config
-    CONFIG = parse_config(config, str(SOURCE))
-    machine.check_room(CONFIG.results)
-    PROJECT = open_or_list_faults(CONFIG, sys.argv)
-except InputError as error:
-    sys.exit(f"\nneuroworld: {error}\n")
+    if not (CONFIG_FILES or "datasets" in config):
+        CONFIG_FILES = [ROOT / "config/config.yaml"]
+        config.update(read_config(CONFIG_FILES[0]) | config)
+    CONFIG = parse_config(config, ", ".join(map(str, CONFIG_FILES)) or "--config")
+    EVERY_STUDY = open_studies(CONFIG, with_backbones="check" in sys.argv)
 
 STARTED_S = time.time()
-STUDIES = PROJECT.studies
+STUDIES = {each.folder.name: each for each in EVERY_STUDY}
 
-RESULTS = str(CONFIG.results)
-DATASET = f"{RESULTS}/{{dataset}}"
-LOGS = f"{RESULTS}/logs"
+DATASET = str(CONFIG.results / "{dataset}")
+LOGS = str(CONFIG.results / "logs")
 PREPARED = f"{DATASET}/source/prepared.json"
 PARCELS = f"{DATASET}/parcels.tsv"
+ATLAS = f"{DATASET}/atlas/files.json"
 SERIES = f"{DATASET}/bold/{{subject}}.json"
 FEATURES = f"{DATASET}/features/{{modality}}/batch-{{batch}}.json"
-SAMPLES = {
-    name: f"{DATASET}/samples/{{split}}/{name}.safetensors"
+TRAIN, VAL, TEST, SCALERS = (
+    f"{DATASET}/samples/{{split}}/{name}.safetensors"
     for name in ("train", "val", "test", "scalers")
-}
-MODEL = f"{DATASET}/models/{{split}}/{{model}}/{{modalities}}/{{seed}}"
+)
+FIT = "{split}/{model}/{modalities}/{seed}"
+MODEL = f"{DATASET}/models/{FIT}"
 SCORES = f"{DATASET}/scores.tsv"
-SCORE_TABLE = f"{DATASET}/scores/{{table}}.tsv"
-QUALITY = f"{DATASET}/quality/{{split}}/{{table}}.tsv"
-DIAGNOSTICS = f"{DATASET}/diagnostics/{{table}}.tsv"
 
-ENVS = Path(workflow.basedir).parent / "envs"
-ENVIRONMENT = str(ENVS / "neuroworld.yaml")
-ADAPTED = {CONFIG.features.video.reader, CONFIG.features.audio.resampler} != {"pyav"}
-EXTRACTION_ENVIRONMENT = str(ENVS / "adapters.yaml") if ADAPTED else ENVIRONMENT
-IN_CONDA = "conda" in {m.name.lower() for m in workflow.deployment_settings.deployment_method}
-PYTHON = interpreter(CONFIG.results, IN_CONDA)
-
-USE_GPU = CONFIG.compute.device != "cpu"
-CARDS = machine.gpu_cards() if USE_GPU and workflow.is_main_process else []
-MACHINE = {
-    "machine_cores": available_cpu_count(),
-    "machine_mb": machine.memory_mb(),
-    "machine_gpus": len(CARDS),
-}
+ENVIRONMENT = str(ROOT / "envs/neuroworld.yaml")
+# Snakemake reruns all jobs whose script is newer than their outputs, as it is after every
+# installation. It does not follow a path that it must format, and this field formats to nothing.
+JOB = "../scripts/job{wildcards!s:.0}.py"
 
 
 wildcard_constraints:
@@ -73,88 +75,81 @@ wildcard_constraints:
     split="[^/]+",
     model="[^/]+",
     modalities="[^/]+",
-    seed=r"\d+",
-    batch=r"\d+",
+    seed="[^/]+",
+
+
+def study(wildcards):
+    return STUDIES[wildcards.dataset]
+
+
+def recipe(function, plugins=(), **arguments):
+    """The input that makes a rule call `function`, written as `module:name` within the package.
+
+    The job reruns when an argument, a file in one, or the code of the function or its `plugins`
+    changes. Each of these may be a function of the wildcards.
+    """
+
+    @cache
+    def written(wildcards):
+        value = lambda given: given(wildcards) if callable(given) else given
+        with stopping_on_error():
+            begin()
+            name = getattr(function, "__name__", function).replace(":", ".")
+            job = f"{name}-{digest(dict(wildcards.items()))}"
+            values = {key: value(given) for key, given in arguments.items()}
+            return str(write_recipe(CONFIG, job, value(function), value(plugins), values))
+
+    return lambda wildcards: written(wildcards)
 
 
 @cache
-def targeted():
-    """The project for this run's targets, which Snakemake knows only once the rules are read."""
-    return ablations.for_targets(PROJECT, workflow.dag_settings.targets)
+def begin():
+    """Before the first job is planned: lock the results, and check the inputs."""
+    if not workflow.is_main_process:
+        return
+    if workflow.executor_plugin and not workflow.dryrun:
+        lock_results(CONFIG.results)
+        print(check_changes(EVERY_STUDY))
+    # Snakemake takes a moved input for a new one. Recipes tell the two apart, so it may forget.
+    record = CONFIG.results / ".recipes/input_folders"
+    folders = {str(path.parent) for each in EVERY_STUDY for path in each.files}
+    before = set(record.read_text().splitlines()) if record.exists() else set()
+    if before - folders and (outputs := finished_outputs(CONFIG.results)):
+        forget = [sys.executable, "-m", "snakemake", "-s", os.devnull, "--cleanup-metadata"]
+        subprocess.run([*forget, *outputs], capture_output=True)
+    write_text(record, "\n".join(folders))
 
 
-def recipe(plan):
-    """An input function for the recipe that `plan(project, **wildcards)` returns."""
-
-    @cache
-    def store(**wildcards):
-        made = plan(targeted(), **wildcards)
-        job_name = f"{made.stage}-{digest([plan.__name__, wildcards])}"
-        return str(recipe_file(made, CONFIG.results / ".recipes" / job_name))
-
-    return lambda wildcards: store(**wildcards)
+@cache
+def check_afresh():
+    with stopping_on_error():
+        print(check_studies(EVERY_STUDY))
+    return []
 
 
-def planned(plan):
-    """An input or resource function for whatever `plan(project, **wildcards)` returns."""
-    return lambda wildcards: plan(targeted(), **wildcards)
+def user_files(files):
+    """An input function for a study's own files. Those of a generated study come from `prepare`."""
+    return lambda w: (
+        [PREPARED.format(**w)] if study(w).tables.generated else list(map(str, files(w)))
+    )
+
+
+def series_of(study):
+    return expand(SERIES, dataset=study.folder.name, subject=study.subjects)
+
+
+def features_of(study):
+    return [
+        FEATURES.format(dataset=study.folder.name, modality=modality, batch=batch)
+        for modality, batches in study.batches.items()
+        for batch in sorted(batches)
+    ]
+
+
+def model_code(wildcards):
+    return [MODELS[wildcards.model].module]
 
 
 def tables(pattern, *names):
     """Named outputs, from a path pattern with a `{table}` in it."""
     return {name: pattern.replace("{table}", name) for name in names}
-
-
-def on_cluster():
-    """Known only once the rules are read."""
-    return workflow.non_local_exec or workflow.remote_exec
-
-
-def named(input):
-    return {name: [f] if isinstance(f, str) else list(f) for name, f in input.items()}
-
-
-def rule_group(name):
-    """None, not a function, where jobs are never grouped; only then can they be local."""
-    grouped = needs_of(name, {}).group or name in CONTROL_RULES
-    return (lambda wildcards: needs_of(name, wildcards).group) if grouped else None
-
-
-def rule_resources(name, defaults):
-    """A rule's resource functions; `defaults` are the profile's."""
-    partition, gpu_partition = (defaults.get(k).raw for k in ("slurm_partition", "gpu_partition"))
-
-    def resources(wildcards, input, attempt):
-        needs = needs_of(name, wildcards)
-        asked, gpu = request(needs, named(input), attempt), USE_GPU and needs.gpu
-        values = {"_cores": asked.threads, "mem_mb": asked.mem_mb, "runtime": asked.minutes}
-        if on_cluster():
-            card = {"gpu": 1, "slurm_partition": gpu_partition or partition}
-            return values | (card if gpu else {"slurm_partition": partition})
-        cores = MACHINE["machine_cores"]
-        threads = max(1, cores // max(1, len(CARDS))) if needs.threads > 1 else asked.threads
-        claims = {"machine_mb": asked.mem_mb, "machine_gpus": int(gpu and bool(CARDS))}
-        return values | claims | {"_cores": min(threads, cores)}
-
-    def one(key):
-        return lambda wildcards, input, attempt: resources(wildcards, input, attempt).get(key)
-
-    keys = ["_cores", "mem_mb", "runtime", "gpu", "slurm_partition", "machine_mb", "machine_gpus"]
-    cores = lambda wildcards, threads: None if on_cluster() else threads
-    return {key: one(key) for key in keys} | {"machine_cores": cores}
-
-
-def job(wildcards, input, output, threads, resources):
-    """The command that runs a rule's stage, up to the log's path."""
-    own_card = resources.get("machine_gpus")
-    device = CONFIG.compute.device
-    if (CARDS or on_cluster()) and not (own_card or resources.get("gpu")):
-        device = "cpu"
-    order = {
-        "inputs": named(input),
-        "outputs": dict(output.items()),
-        "threads": threads,
-        "compute": CONFIG.compute.model_dump() | {"device": device},
-        "cards": CARDS if own_card else [],
-    }
-    return f"{PYTHON} -m neuroworld.stages {shlex.quote(str(order_file(order)))}"

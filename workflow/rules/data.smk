@@ -1,57 +1,108 @@
-# Studies: checking their inputs, making the generated ones, and showing how they were read.
+# From a study's files to its tables, its atlas and its raw parcel series.
 
-from neuroworld.plan import data as plan_data
-from neuroworld.plan.check import check_changes, check_project
-
-STAGED = [f"{DATASET}/runs.tsv", f"{DATASET}/stimuli.tsv"]
+STAGED = tables(f"{DATASET}/{{table}}.tsv", "runs", "stimuli")
 
 
-# Runs once, before the first job is queued; the `check` target has nothing else to do.
-onstart:
-    jobs = list(workflow.dag.needrun_jobs())
-    try:
-        if any(queued.name == "check" for queued in jobs):
-            print(check_project(PROJECT))
-        else:
-            models = {j.wildcards.backbone for j in jobs if j.name == "fetch_backbone"}
-            print(check_changes(PROJECT, models))
-    except InputError as error:
-        sys.exit(f"\nneuroworld: {error}\n")
+def generator(wildcards):
+    return study(wildcards).tables.generator
 
 
-rule check:
-    """List every fault in the config and the inputs, or else what was found."""
-    localrule: True
+def generator_settings(wildcards):
+    """Without those that only later jobs use."""
+    used = {"layout", "root", "subjects", "simulation"}
+    return study(wildcards).settings.model_dump(include=used)
+
+
+def atlas_files(wildcards):
+    source = study(wildcards).atlas
+    return [*source.files, *filter(None, [source.labels])]
 
 
 rule prepare:
     """Make the files of a generated study: simulate it, or download and convert it."""
     input:
-        recipe=recipe(plan_data.source),
+        upstream=lambda w: list(map(str, study(w).tables.upstream)),
+        recipe=recipe(
+            generator, settings=generator_settings, upstream=lambda w: study(w).tables.upstream
+        ),
     output:
         manifest=PREPARED,
     log:
         f"{LOGS}/{{dataset}}/prepare.log",
+    localrule: True
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(mem_mb=3000, minutes=120),
+    script:
+        JOB
 
 
 rule stage:
-    """Write out a study's two tables as its layout was read. No other job reads them."""
+    """Write out a study's two tables as its layout was read, for the user to see."""
     input:
-        recipe=recipe(plan_data.staged),
+        recipe=recipe(
+            "datasets.table:write_tables",
+            viewings=lambda w: study(w).tables.viewings,
+            stimuli=lambda w: list(study(w).tables.stimuli.values()),
+            folders=lambda w: sorted({str(path.parent) for path in study(w).files}),
+        ),
     output:
-        runs=STAGED[0],
-        stimuli=STAGED[1],
+        **STAGED,
     log:
         f"{LOGS}/{{dataset}}/stage.log",
+    localrule: True
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB
+
+
+rule fetch_atlas:
+    """List a study's parcels, and fetch its atlas in every space that its runs are in."""
+    input:
+        files=user_files(atlas_files),
+        recipe=recipe("fmri.parcels:fetch_atlas", source=lambda w: study(w).atlas),
+    output:
+        parcels=PARCELS,
+        atlas=ATLAS,
+    log:
+        f"{LOGS}/{{dataset}}/fetch_atlas.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB
+
+
+rule parcellate:
+    """Average one subject's runs into parcels, with their confounds and censoring."""
+    input:
+        scans=user_files(lambda w: [f for s in study(w).scans(w.subject).values() for f in s.files]),
+        parcels=PARCELS,
+        atlas=ATLAS,
+        recipe=recipe(
+            "fmri.parcellate:write_subject",
+            scans=lambda w: study(w).scans(w.subject),
+            settings=lambda w: study(w).settings.parcellation,
+        ),
+    output:
+        manifest=SERIES,
+    log:
+        f"{LOGS}/{{dataset}}/parcellate/{{subject}}.log",
+    group:
+        "inputs"
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        **needs(mem_mb=2000),
+    script:
+        JOB

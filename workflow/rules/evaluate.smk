@@ -1,60 +1,129 @@
 # Audits, scores, data quality and the paper's tables.
 
-from neuroworld.plan import fits as plan_fits
-from neuroworld.plan import scoring as plan_scoring
+from neuroworld.artefacts.fingerprint import fingerprint
+from neuroworld.jobs.check import inputs_digest
 
-EVALUATION = f"{DATASET}/evaluation/{{split}}/{{model}}/{{modalities}}/{{seed}}/{{table}}.tsv"
+SEPARATION = f"{DATASET}/samples/{{split}}/audit.tsv"
+PER_FIT = ("summary", "draws", "runs", "parcels", "steps", "audit", "training")
+EVALUATION = tables(f"{DATASET}/evaluation/{FIT}/{{table}}.tsv", *PER_FIT)
+SCORE_TABLE = f"{DATASET}/scores/{{table}}.tsv"
 PAPER_TABLES = {
-    f"table{number}_{suffix}": f"{RESULTS}/tables/table{number}.{suffix}"
+    f"table{number}_{suffix}": str(CONFIG.results / f"tables/table{number}.{suffix}")
     for number in (1, 2, 3)
     for suffix in ("tsv", "md", "tex")
 }
+ABLATIONS_BUILT = CONFIG.results / ".recipes/ablations"
+
+
+@cache
+def ablations_key():
+    """Changes with the config, the user's files, and any code up to scoring."""
+    code = ["fmri.parcellate", "stimuli.extract", "stimuli.events", "samples.assemble"]
+    code += [f"stimuli.{name}" for each in EVERY_STUDY for name in each.backbones]
+    code += ["models.fitting", "evaluation.score", *(MODELS[m].module for m in CONFIG.models)]
+    settings = CONFIG.model_dump(exclude={"compute", "decoding", "leave_out", "results"})
+    return digest([settings, inputs_digest(EVERY_STUDY), fingerprint(code)])
+
+
+def scored_fits(wildcards):
+    """The target `scores` trains no ablation, but keeps those that `all` has left up to date."""
+    targets = workflow.dag_settings.targets
+    wanted = "scores" not in targets or "all" in targets
+    built = lambda: ABLATIONS_BUILT.exists() and ABLATIONS_BUILT.read_text() == ablations_key()
+    return study(wildcards).fits(ablations=wanted or built())
+
+
+def path_of(pattern, dataset, fit):
+    """A closed-form model is fitted once, for every random seed."""
+    seed = CONFIG.seeds[0] if MODELS[fit["model"]].closed_form else fit["seed"]
+    return pattern.format(dataset=dataset, **fit | {"seed": seed})
+
+
+def scored_tables(wildcards):
+    fits = scored_fits(wildcards)
+    return {
+        name: [path_of(pattern, wildcards.dataset, fit) for fit in fits]
+        for name, pattern in EVALUATION.items()
+    }
+
+
+def of_each_split(pattern):
+    return lambda w: expand(pattern, dataset=w.dataset, split=study(w).splits)
+
+
+def interpreted(pattern):
+    """An input function for a file of the fit that the figures show."""
+    fit = {"model": CONFIG.interpreted, "modalities": "all", "seed": CONFIG.seeds[0]}
+    return lambda w: pattern.format(dataset=w.dataset, split=study(w).splits[0], **fit)
+
+
+def of_each_study(*names):
+    return [str(figures.table_path(each, name)) for each in EVERY_STUDY for name in names]
 
 
 rule audit_split:
     """Stop if a group, a stretch of film or a copy lies on two sides of a split."""
     input:
-        recipe=recipe(plan_scoring.separation),
-        train=SAMPLES["train"],
-        val=SAMPLES["val"],
-        test=SAMPLES["test"],
+        train=TRAIN,
+        val=VAL,
+        test=TEST,
+        recipe=recipe("evaluation.separation:write_audit"),
     output:
-        audit=f"{DATASET}/samples/{{split}}/audit.tsv",
+        audit=SEPARATION,
     log:
         f"{LOGS}/{{dataset}}/audit_split/{{split}}.log",
+    group:
+        "audits"
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(mem_per_mb=4.0),
+    script:
+        JOB
 
 
 rule score:
     """Score one model at every horizon and in every condition; stop if it sees the future."""
     input:
-        recipe=recipe(plan_scoring.score),
         weights=f"{MODEL}/weights.safetensors",
-        val=SAMPLES["val"],
-        test=SAMPLES["test"],
+        val=VAL,
+        test=TEST,
+        recipe=recipe(
+            "evaluation.score:write_scores",
+            model_code,
+            horizons=CONFIG.horizons,
+            prefix_tr=CONFIG.prefix_tr,
+        ),
     output:
-        **tables(EVALUATION, "summary", "draws", "runs", "parcels", "steps", "audit", "training"),
+        **EVALUATION,
     log:
-        f"{LOGS}/{{dataset}}/score/{{split}}/{{model}}/{{modalities}}/{{seed}}.log",
+        f"{LOGS}/{{dataset}}/score/{FIT}.log",
+    group:
+        controls_together
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: four_if_large
+    resources:
+        **needs(mem_mb=2500, mem_per_mb=6.0, minutes=30, minutes_per_mb=0.02, gpu=has_epochs),
+    script:
+        JOB
 
 
 rule collect:
     """Join all scores into tidy tables, with intervals and paired differences."""
     input:
-        unpack(planned(plan_scoring.collected)),
-        recipe=recipe(plan_scoring.collection),
-        parcels=PARCELS,
+        unpack(scored_tables),
+        separation=of_each_split(SEPARATION),
+        scalers=of_each_split(SCALERS),
+        parcel_table=PARCELS,
+        recipe=recipe(
+            "evaluation.collect:write_tables",
+            fits=scored_fits,
+            splits=lambda w: study(w).splits,
+            prefix_tr=CONFIG.prefix_tr,
+            data=lambda w: study(w).data,
+        ),
     output:
         **tables(SCORE_TABLE, "by_run", "by_subject", "by_parcel", "by_network", "by_step"),
         **tables(SCORE_TABLE, "intervals", "differences", "movie_share", "audit", "training"),
@@ -64,63 +133,86 @@ rule collect:
     localrule: True  # its inputs depend on the target, which a cluster job would not know
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB
 
 
 rule quality:
     """Describe a split's data: censoring, coverage, score against delay, noise ceilings."""
     input:
-        recipe=recipe(plan_scoring.quality),
+        series=lambda w: series_of(study(w)),
         parcels=PARCELS,
-        series=planned(plan_fits.series),
-        train=SAMPLES["train"],
-        val=SAMPLES["val"],
-        test=SAMPLES["test"],
+        train=TRAIN,
+        val=VAL,
+        test=TEST,
+        recipe=recipe(
+            "evaluation.quality:write_quality",
+            subjects=lambda w: list(study(w).subjects.values()),
+            data=lambda w: study(w).data,
+        ),
     output:
-        **tables(QUALITY, "runs", "lag", "ceilings", "summary"),
+        **tables(f"{DATASET}/quality/{{split}}/{{table}}.tsv", "runs", "lag", "ceilings", "summary"),
     log:
         f"{LOGS}/{{dataset}}/quality/{{split}}.log",
+    group:
+        "audits"
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(mem_mb=2000, mem_per_mb=6.0, minutes=30, minutes_per_mb=0.02),
+    script:
+        JOB
 
 
 rule diagnose:
     """Save examples of the interpreted model's forecasts and latents."""
     input:
-        unpack(planned(plan_scoring.diagnosed)),
-        recipe=recipe(plan_scoring.diagnosis),
+        weights=interpreted(f"{MODEL}/weights.safetensors"),
+        scores=interpreted(EVALUATION["parcels"]),
+        test=interpreted(TEST),
         parcels=PARCELS,
+        recipe=recipe(
+            "evaluation.diagnostics:write_examples",
+            plugins=[MODELS[CONFIG.interpreted].module],
+            prefix_tr=CONFIG.prefix_tr,
+            data=lambda w: study(w).data,
+        ),
     output:
-        **tables(DIAGNOSTICS, "traces", "latent"),
+        **tables(f"{DATASET}/diagnostics/{{table}}.tsv", "traces", "latent"),
     log:
         f"{LOGS}/{{dataset}}/diagnose.log",
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(mem_mb=2000, mem_per_mb=4.0),
+    script:
+        JOB
 
 
 rule paper_tables:
     """Write the paper's Tables 1-3 as TSV, Markdown and LaTeX."""
     input:
-        unpack(planned(plan_scoring.tabulated)),
-        recipe=recipe(plan_scoring.tabulation),
+        summaries=of_each_study("summary"),
+        scores=of_each_study("scores"),
+        intervals=of_each_study("intervals"),
+        recipe=recipe(
+            "report.tables:write_tables",
+            layouts={each.name: each.settings.layout for each in EVERY_STUDY},
+        ),
     output:
         **PAPER_TABLES,
     log:
         f"{LOGS}/tables.log",
+    localrule: True
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB

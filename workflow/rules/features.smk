@@ -1,54 +1,96 @@
 # From movies, transcripts and annotations to features, once per stimulus.
 
-from neuroworld.plan import data as plan_data
-from neuroworld.plan import features as plan_features
+WEIGHTS = str(CONFIG.results / "backbones/{backbone}.json")
+TRANSCRIPTS = f"{DATASET}/transcripts/batch-{{batch}}.json"
+ADAPTED = {CONFIG.features.video.reader, CONFIG.features.audio.resampler} != {"pyav"}
 
-WEIGHTS = f"{RESULTS}/backbones/{{backbone}}.json"
+
+def checkpoint_of(wildcards):
+    return getattr(CONFIG.features, wildcards.backbone).checkpoint
+
+
+def local_weights(wildcards):
+    folder = Path(checkpoint_of(wildcards)).expanduser()
+    return sorted([*folder.glob("*.safetensors"), *folder.glob("*.json")])
+
+
+def batch(wildcards):
+    return study(wildcards).batches[wildcards.modality][wildcards.batch]
+
+
+def media_of(stimuli):
+    """A movie that a study only names is not needed for its words or annotations."""
+    named = [(*s.video, *s.audio, s.transcript, *s.events.values()) for s in stimuli]
+    return sorted({path for paths in named for path in paths if path and path.exists()})
+
+
+def transcripts(wildcards):
+    waits = wildcards.modality == "text" and study(wildcards).untranscribed(wildcards.batch)
+    return [TRANSCRIPTS.format(**wildcards)] if waits else []
 
 
 rule fetch_backbone:
     """Download one pretrained model into the Hugging Face cache."""
     input:
-        recipe=recipe(plan_features.weights),
+        recipe=recipe(
+            "stimuli.checkpoints:fetch_backbone",
+            backbone=lambda w: w.backbone,
+            checkpoint=checkpoint_of,
+            files=local_weights,
+        ),
     output:
         weights=WEIGHTS,
     log:
         f"{LOGS}/fetch_backbone/{{backbone}}.log",
-    wildcard_constraints:
-        backbone="video|audio|text|transcribe",
+    priority: 100  # so that a gated model stops the run before any long job
+    localrule: True
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB
 
 
 rule transcribe:
     """Make word tables with Whisper for a batch of stimuli that have none."""
     input:
-        recipe=recipe(plan_features.transcription),
-        weights=WEIGHTS.replace("{backbone}", "transcribe"),
-        prepared=planned(plan_data.prepared),
+        media=user_files(lambda w: media_of(study(w).untranscribed(w.batch))),
+        weights=WEIGHTS.format(backbone="transcribe"),
+        recipe=recipe(
+            "stimuli.whisper:write_batch",
+            stimuli=lambda w: study(w).untranscribed(w.batch),
+            language=getattr(CONFIG.features.transcribe, "language", None),
+            cache=CONFIG.cache_folder,
+        ),
     output:
-        manifest=f"{DATASET}/transcripts/batch-{{batch}}.json",
+        manifest=TRANSCRIPTS,
     log:
         f"{LOGS}/{{dataset}}/transcribe/{{batch}}.log",
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: all_cores
+    resources:
+        **EXTRACTION,
+    script:
+        JOB
 
 
 rule extract:
     """Run one frozen backbone over a batch of stimuli."""
     input:
-        recipe=recipe(plan_features.extraction),
-        weights=WEIGHTS.replace("{backbone}", "{modality}"),
-        transcripts=planned(plan_features.transcripts),
-        prepared=planned(plan_data.prepared),
+        media=user_files(lambda w: media_of(batch(w))),
+        weights=WEIGHTS.format(backbone="{modality}"),
+        transcripts=transcripts,
+        recipe=recipe(
+            "stimuli.extract:write_batch",
+            plugins=lambda w: [f"stimuli.{w.modality}"],
+            modality=lambda w: w.modality,
+            settings=lambda w: getattr(CONFIG.features, w.modality),
+            stimuli=batch,
+            cache=CONFIG.cache_folder,
+        ),
     output:
         manifest=FEATURES,
     log:
@@ -56,27 +98,31 @@ rule extract:
     wildcard_constraints:
         batch=r"[1-9]\d*",
     conda:
-        EXTRACTION_ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+        str(ROOT / "envs/adapters.yaml") if ADAPTED else ENVIRONMENT
+    threads: all_cores
+    resources:
+        **EXTRACTION,
+    script:
+        JOB
 
 
 rule events:
     """Turn all the annotation tables of one modality into features."""
     input:
-        recipe=recipe(plan_features.events),
-        prepared=planned(plan_data.prepared),
+        media=user_files(lambda w: media_of(batch(w))),
+        recipe=recipe("stimuli.events:write_modality", modality=lambda w: w.modality, stimuli=batch),
     output:
         manifest=FEATURES,
     log:
         f"{LOGS}/{{dataset}}/events/{{modality}}-{{batch}}.log",
     wildcard_constraints:
         batch="0",
+    group:
+        "inputs"
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB

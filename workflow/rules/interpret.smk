@@ -1,79 +1,129 @@
-# Term maps, once per atlas, and the table behind each figure.
+# Term maps, once for all studies that share an atlas, and the table behind each figure.
 
-from neuroworld.plan import interpret as plan_interpret
+from neuroworld.config import Decoding
+from neuroworld.interpretation.terms import v7_files
 
-LITERATURE = f"{RESULTS}/literature"
+DECODING = CONFIG.decoding
+LITERATURE = str(CONFIG.results / "literature/{kind}-{parcels}")
+SOURCES = f"{LITERATURE}/sources.json"
 FIGURE = f"{DATASET}/figures/{{figure}}"
 
 
-wildcard_constraints:
-    kind="neurosynth|simulated|supplied",
-    parcels=r"\d+",
-    figure="|".join(plan_interpret.FIGURES),
+def neurosynth_files(wildcards):
+    decoded = [each for each in EVERY_STUDY if figures.literature(each) == "neurosynth"]
+    return expand(SOURCES, kind="neurosynth", parcels=set(map(figures.atlas_size, decoded)))
+
+
+def unless_simulated(name):
+    """The simulated literature has terms of its own."""
+    return lambda w: getattr(Decoding() if w.kind == "simulated" else DECODING, name)
+
+
+def figure_inputs(wildcards):
+    each, figure = study(wildcards), figures.FIGURES[wildcards.figure]
+    inputs = {n: str(figures.table_path(each, n)) for n in ("scores", "parcels", figure.table)}
+    if figure.built_in == figures.GAINS and (kind := figures.literature(each)):
+        folder = LITERATURE.format(kind=kind, parcels=figures.atlas_size(each))
+        inputs |= tables(f"{folder}/{{table}}.tsv", "term_maps", "term_profiles")
+    return inputs
 
 
 rule fetch_literature:
     """Download and check Neurosynth v7, the default terms and the volume atlas."""
     input:
-        recipe=recipe(plan_interpret.neurosynth),
+        recipe=recipe(
+            "interpretation.neurosynth:fetch_sources",
+            parcels=lambda w: w.parcels,
+            vocabulary=DECODING.vocabulary,
+            default_terms=DECODING.vocabulary == "terms" and not DECODING.terms,
+            local=(
+                v7_files(DECODING.neurosynth, DECODING.vocabulary) if DECODING.neurosynth else {}
+            ),
+        ),
     output:
-        sources=f"{LITERATURE}/neurosynth-{{parcels}}/sources.json",
+        sources=SOURCES.replace("{kind}", "neurosynth"),
     log:
         f"{LOGS}/literature/fetch-{{parcels}}.log",
+    localrule: True
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB
 
 
 rule simulate_literature:
     """Write a small literature whose terms mark the simulated study's planted parcels."""
     input:
-        recipe=recipe(plan_interpret.simulated_literature),
+        recipe=recipe("simulation.literature:write_sources", parcels=lambda w: w.parcels),
     output:
-        sources=f"{LITERATURE}/simulated-{{parcels}}/sources.json",
+        sources=SOURCES.replace("{kind}", "simulated"),
     log:
         f"{LOGS}/literature/simulate-{{parcels}}.log",
+    group:
+        "literature"
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB
 
 
 rule term_tables:
     """Compute the association map and the ROI profiles of every term."""
     input:
-        recipe=recipe(plan_interpret.term_tables),
-        sources=planned(plan_interpret.sources),
+        sources=lambda w: [] if w.kind == "supplied" else [SOURCES.format(**w)],
+        recipe=recipe(
+            "interpretation.term_maps:write_term_tables",
+            parcels=lambda w: w.parcels,
+            min_z=DECODING.min_z,
+            min_weight=unless_simulated("weight_threshold"),
+            table=DECODING.table,
+            terms=unless_simulated("terms"),
+        ),
     output:
-        maps=f"{LITERATURE}/{{kind}}-{{parcels}}/term_maps.tsv",
-        profiles=f"{LITERATURE}/{{kind}}-{{parcels}}/term_profiles.tsv",
+        maps=f"{LITERATURE}/term_maps.tsv",
+        profiles=f"{LITERATURE}/term_profiles.tsv",
     log:
         f"{LOGS}/literature/{{kind}}-{{parcels}}.log",
+    group:
+        "literature"
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(mem_mb=4000, minutes=120),
+    script:
+        JOB
 
 
 rule figure_table:
     """Build the table that a figure is drawn from, with its spin test where it has one."""
     input:
-        unpack(planned(plan_interpret.figure_inputs)),
-        recipe=recipe(plan_interpret.figure_table),
+        unpack(figure_inputs),
+        recipe=recipe(
+            "interpretation.figure_tables:write_table",
+            plugins=lambda w: [figures.FIGURES[w.figure].built_in],
+            module=lambda w: figures.FIGURES[w.figure].built_in,
+            figure=lambda w: w.figure,
+            settings=lambda w: figures.figure_settings(study(w), w.figure),
+        ),
     output:
         table=f"{FIGURE}.tsv",
     log:
         f"{LOGS}/{{dataset}}/figure_table/{{figure}}.log",
+    wildcard_constraints:
+        figure="|".join(name for name, figure in figures.FIGURES.items() if figure.table),
+    group:
+        "figures"
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB

@@ -1,52 +1,68 @@
 # The figures, a rule each, and the report.
 
-from neuroworld.plan import interpret as plan_interpret
-from neuroworld.plan import report as plan_report
-
-DRAWN = [*plan_interpret.FIGURES, "adaptation"]
-CAPTIONS = {name: f"{workflow.basedir}/report/{name}.rst" for name in DRAWN}
+REPORT = str(CONFIG.results / "report.html")
+CAPTIONS = {name: ROOT / f"workflow/report/{name}.rst" for name in figures.FIGURES}
 
 
 report: "../report/workflow.rst"
 
 
-for name, caption in CAPTIONS.items():
+def figure_files(wildcards):
+    stems = [stem for each in EVERY_STUDY for stem in figures.drawn(each).values()]
+    return [f"{stem}.{suffix}" for stem in stems for suffix in ("tsv", "svg", "png")]
+
+
+for name, figure in figures.FIGURES.items():
 
     rule:
-        """Draw one figure from its table."""
         name:
             f"draw_{name}"
+        """Draw one figure from its table."""
         input:
-            recipe=recipe(plan_report.drawing),
             table=f"{FIGURE}.tsv",
+            recipe=recipe(
+                "report.style:write_figure", [figure.drawn_in], module=figure.drawn_in, figure=name
+            ),
         output:
-            png=report(f"{FIGURE}.png", caption, category="{dataset}", labels={"figure": name}),
+            png=report(
+                f"{FIGURE}.png", str(CAPTIONS[name]), category="{dataset}", labels={"figure": name}
+            ),
             svg=f"{FIGURE}.svg",
         log:
             f"{LOGS}/{{dataset}}/draw/{{figure}}.log",
         wildcard_constraints:
             figure=name,
+        group:
+            "figures"
         conda:
             ENVIRONMENT
-        params:
-            job=job,
-        shell:
-            "{params.job} {log:q}"
+        threads: 1
+        resources:
+            **needs(),
+        script:
+            JOB
 
 
 rule report:
     """Write the findings, tables, figures and methods as one offline page."""
     input:
-        unpack(planned(plan_report.page_inputs)),
-        recipe=recipe(plan_report.page),
-        captions=list(CAPTIONS.values()),
+        tables=[PAPER_TABLES[f"table{number}_tsv"] for number in (1, 2, 3)],
+        scores=of_each_study(*figures.REPORTED),
+        figures=figure_files,
+        recipe=recipe(
+            "report.page:write_page",
+            settings=lambda w: figures.report_settings(EVERY_STUDY),
+            captions={name: path.read_text("utf-8") for name, path in CAPTIONS.items()},
+        ),
     output:
-        page=f"{RESULTS}/report.html",
+        page=REPORT,
     log:
         f"{LOGS}/report.log",
+    localrule: True
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB

@@ -1,87 +1,106 @@
 # From parcel series and features to trained models. No training job is handed `test`.
 
-from neuroworld.plan import fits as plan_fits
-from neuroworld.config import MODELS
+DYNAMICS = f"{DATASET}/dynamics/{FIT}/world.safetensors"
+TWO_STAGE = "|".join(name for name, model in MODELS.items() if model.two_stage)
+ONE_STAGE = "|".join(name for name, model in MODELS.items() if not model.two_stage)
 
-TWO_STAGE = "|".join(plan_fits.WORLD_MODELS)
-ONE_STAGE = "|".join(name for name in MODELS if name not in plan_fits.WORLD_MODELS)
+
+def ready_made(wildcards):
+    stimuli = study(wildcards).assembly(wildcards.split).stimuli.values()
+    return [path for stimulus in stimuli for path in stimulus.features.values()]
+
+
+def fit_of(wildcards, stage=None):
+    return study(wildcards).fit(wildcards.model, wildcards.modalities, wildcards.seed, stage)
 
 
 rule assemble:
     """Split a study, clean and scale it on `train`, and align the stimulus with it."""
     input:
-        recipe=recipe(plan_fits.assembly),
+        series=lambda w: series_of(study(w)),
+        features=lambda w: features_of(study(w)),
+        ready_made=user_files(ready_made),
         parcels=PARCELS,
-        series=planned(plan_fits.series),
-        features=planned(plan_fits.feature_manifests),
+        recipe=recipe("samples.assemble:write_split", plan=lambda w: study(w).assembly(w.split)),
     output:
-        **SAMPLES,
+        train=TRAIN,
+        val=VAL,
+        test=TEST,
+        scalers=SCALERS,
     log:
         f"{LOGS}/{{dataset}}/assemble/{{split}}.log",
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: four_if_large
+    resources:
+        **needs(mem_mb=2000, mem_per_mb=5.0),
+    script:
+        JOB
 
 
 rule ldl:
     """Stage 1: learn the latent space and its dynamics (Eq. 1-9)."""
     input:
-        recipe=recipe(plan_fits.dynamics),
-        train=SAMPLES["train"],
-        val=SAMPLES["val"],
+        train=TRAIN,
+        val=VAL,
+        recipe=recipe(
+            "models.fitting:write_dynamics", model_code, fit=lambda w: fit_of(w, "dynamics")
+        ),
     output:
-        weights=f"{DATASET}/dynamics/{{split}}/{{model}}/{{modalities}}/{{seed}}/world.safetensors",
+        weights=DYNAMICS,
     log:
-        f"{LOGS}/{{dataset}}/ldl/{{split}}/{{model}}/{{modalities}}/{{seed}}.log",
+        f"{LOGS}/{{dataset}}/ldl/{FIT}.log",
     wildcard_constraints:
         model=TWO_STAGE,
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: four_if_large
+    resources:
+        **TRAINING,
+    script:
+        JOB
 
 
 rule lrd:
     """Stage 2: learn to decode the frozen world model's rollouts (Eq. 10-14)."""
     input:
-        recipe=recipe(plan_fits.readout),
-        world=rules.ldl.output.weights,
-        train=SAMPLES["train"],
-        val=SAMPLES["val"],
+        world=DYNAMICS,
+        train=TRAIN,
+        val=VAL,
+        recipe=recipe("models.fitting:write_readout", model_code, fit=fit_of),
     output:
         weights=f"{MODEL}/weights.safetensors",
     log:
-        f"{LOGS}/{{dataset}}/lrd/{{split}}/{{model}}/{{modalities}}/{{seed}}.log",
+        f"{LOGS}/{{dataset}}/lrd/{FIT}.log",
     wildcard_constraints:
         model=TWO_STAGE,
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: four_if_large
+    resources:
+        **TRAINING,
+    script:
+        JOB
 
 
 rule fit:
     """Fit a baseline or a control."""
     input:
-        recipe=recipe(plan_fits.one_stage),
-        train=SAMPLES["train"],
-        val=SAMPLES["val"],
+        train=TRAIN,
+        val=VAL,
+        recipe=recipe("models.fitting:write_model", model_code, fit=fit_of),
     output:
         weights=f"{MODEL}/weights.safetensors",
     log:
-        f"{LOGS}/{{dataset}}/fit/{{split}}/{{model}}/{{modalities}}/{{seed}}.log",
+        f"{LOGS}/{{dataset}}/fit/{FIT}.log",
     wildcard_constraints:
         model=ONE_STAGE,
+    group:
+        controls_together
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: four_if_large
+    resources:
+        **TRAINING,
+    script:
+        JOB

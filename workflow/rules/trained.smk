@@ -1,26 +1,50 @@
 # Model folders that stand alone, and the leave-subjects-out experiment.
 
-from neuroworld.plan import fits as plan_fits
-from neuroworld.plan import trained as plan_trained
-
 FOLDER = MODEL.replace("{modalities}", "all")
 FOLD = f"{DATASET}/left_out/{{fold}}"
 
 
-wildcard_constraints:
-    fold=r"\d+",
+def model_folders(wildcards):
+    """The model.json of every model that is trained on all modalities."""
+    fits = [(name, fit) for name, each in STUDIES.items() for fit in each.fits(ablations=False)]
+    return sorted({path_of(f"{FOLDER}/model.json", *fit) for fit in fits})
+
+
+def ready_made_hz(wildcards):
+    stimuli = study(wildcards).tables.stimuli.values()
+    return {name: stimulus.features_hz for stimulus in stimuli for name in stimulus.features}
+
+
+def left_out(wildcards):
+    return study(wildcards).folds[int(wildcards.fold)]
+
+
+def trained_on_everyone(wildcards):
+    fit = {"split": study(wildcards).splits[0], "modalities": "all", "seed": CONFIG.seeds[0]}
+    return EVALUATION["runs"].format(**wildcards, **fit)
+
+
+def fold_scores(wildcards):
+    models = [name for name in CONFIG.models if MODELS[name].two_stage]
+    folds = range(len(study(wildcards).folds))
+    return expand(f"{FOLD}/{{model}}/scores.tsv", **wildcards, model=models, fold=folds)
 
 
 rule bundle:
     """Complete a model's folder for `neuroworld.load`, with intervals calibrated on `val`."""
     input:
-        recipe=recipe(plan_trained.bundle),
         weights=f"{FOLDER}/weights.safetensors",
-        val=SAMPLES["val"],
-        scalers=SAMPLES["scalers"],
+        val=VAL,
+        scalers=SCALERS,
         parcels=PARCELS,
         atlas=ATLAS,
-        features=planned(plan_fits.feature_manifests),
+        features=lambda w: features_of(study(w)),
+        recipe=recipe(
+            "trained.bundle:write_folder",
+            model_code,
+            study=lambda w: study(w).description(),
+            ready_made_hz=ready_made_hz,
+        ),
     output:
         description=f"{FOLDER}/model.json",
         calibration=f"{FOLDER}/calibration.safetensors",
@@ -29,19 +53,23 @@ rule bundle:
         atlas=f"{FOLDER}/atlas/files.json",
     log:
         f"{LOGS}/{{dataset}}/bundle/{{split}}/{{model}}/{{seed}}.log",
+    group:
+        controls_together
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: four_if_large
+    resources:
+        **needs(mem_mb=2500, mem_per_mb=6.0, minutes=30),
+    script:
+        JOB
 
 
 rule leave_out:
     """Take one fold of subjects out of `train` and `val`."""
     input:
-        unpack(planned(plan_trained.first_split)),
-        recipe=recipe(plan_trained.removal),
+        train=interpreted(TRAIN),
+        val=interpreted(VAL),
+        recipe=recipe("trained.left_out:write_without", left_out=left_out),
     output:
         train=f"{FOLD}/train.safetensors",
         val=f"{FOLD}/val.safetensors",
@@ -49,62 +77,84 @@ rule leave_out:
         f"{LOGS}/{{dataset}}/leave_out/{{fold}}.log",
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(mem_per_mb=3.0),
+    script:
+        JOB
 
 
 rule fit_left_out:
     """Train both stages of a world model without a fold's subjects."""
     input:
-        recipe=recipe(plan_trained.refit),
-        train=rules.leave_out.output.train,
-        val=rules.leave_out.output.val,
+        train=f"{FOLD}/train.safetensors",
+        val=f"{FOLD}/val.safetensors",
+        recipe=recipe(
+            "models.fitting:write_model",
+            model_code,
+            fit=lambda w: study(w).fit(w.model, "all", CONFIG.seeds[0]),
+        ),
     output:
         weights=f"{FOLD}/{{model}}/weights.safetensors",
     log:
         f"{LOGS}/{{dataset}}/fit_left_out/{{fold}}/{{model}}.log",
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: four_if_large
+    resources:
+        **TRAINING,
+    script:
+        JOB
 
 
 rule score_left_out:
     """Adapt to each of a fold's subjects on minutes of `train` film, and score them on `test`."""
     input:
-        unpack(planned(plan_trained.references)),
-        recipe=recipe(plan_trained.adaptation),
-        weights=rules.fit_left_out.output.weights,
-        series=planned(plan_fits.series),
-        features=planned(plan_fits.feature_manifests),
+        weights=f"{FOLD}/{{model}}/weights.safetensors",
+        scalers=interpreted(SCALERS),
+        trained=trained_on_everyone,
+        series=lambda w: series_of(study(w)),
+        features=lambda w: features_of(study(w)),
+        recipe=recipe(
+            "trained.left_out:write_scores",
+            plugins=model_code,
+            plan=lambda w: study(w).assembly(study(w).splits[0]),
+            left_out=left_out,
+            minutes=lambda w: sorted(set(CONFIG.leave_out.minutes)),
+            horizon=CONFIG.horizons[0],
+            prefix_tr=CONFIG.prefix_tr,
+            data=lambda w: study(w).data,
+        ),
     output:
         scores=f"{FOLD}/{{model}}/scores.tsv",
     log:
         f"{LOGS}/{{dataset}}/score_left_out/{{fold}}/{{model}}.log",
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(mem_mb=2500, mem_per_mb=6.0, minutes=60, minutes_per_mb=0.02),
+    script:
+        JOB
 
 
 rule join_left_out:
     """Join the folds' scores."""
     input:
-        recipe=recipe(plan_trained.joining),
-        folds=planned(plan_trained.fold_scores),
+        folds=fold_scores,
+        recipe=recipe(
+            "trained.left_out:join_folds",
+            fold_count=lambda w: len(fold_scores(w)),
+            models=CONFIG.models,
+        ),
     output:
         table=f"{DATASET}/figures/adaptation.tsv",
     log:
         f"{LOGS}/{{dataset}}/join_left_out.log",
     conda:
         ENVIRONMENT
-    params:
-        job=job,
-    shell:
-        "{params.job} {log:q}"
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB

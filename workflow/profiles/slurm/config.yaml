@@ -3,6 +3,8 @@ default-resources:
   # slurm_account: my_account  # by default, the one that you last used
   # slurm_partition: cpu       # by default, the cluster's own default
   # gpu_partition: gpu         # for jobs with a GPU; by default, slurm_partition
+  # gpu_type: a100             # for those jobs alone: --gpus=a100:1
+  # gpu_gres: "gpu:a100:1"     # or this, for --gres in place of --gpus
   tasks_per_gpu: 1             # 0 leaves out --ntasks-per-gpu, which some sites reject
 
 executor: slurm

@@ -1,0 +1,176 @@
+"""Which figures a study supports, what each is made from, and what the report is told."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from neuroworld.fmri.schaefer import FSLR_SIZES, schaefer_size_in_name
+from neuroworld.jobs.project import Study
+from neuroworld.models.catalogue import MODELS
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The function of the figure's name builds its table in one module, and draws it in another."""
+
+    table: str  # what it is built from, beside `scores` and `parcels`
+    needs: tuple[str, ...] = ()  # keys of `_lacking`
+    built_in: str = "interpretation.figure_tables"
+
+    @property
+    def drawn_in(self) -> str:
+        return "report.maps" if "surface" in self.needs else "report.plots"
+
+
+GAINS = "interpretation.gains"
+FIGURES = {  # in the order of the report
+    "steps": Figure("by_step"),
+    "cortex": Figure("by_parcel", ("surface",)),
+    "movie_share": Figure("by_parcel", ("surface", "stimulus", "sight", "control")),
+    "modalities": Figure("intervals", ("stimulus", "sight", "ablation")),
+    "conditions": Figure("by_parcel"),
+    "alignment_gain": Figure("by_parcel", ("surface", "stimulus", "sight"), GAINS),
+    "multimodal_gain": Figure("by_parcel", ("surface", "several", "sight", "ablation"), GAINS),
+    "mosaic": Figure("by_parcel", ("surface", "several", "sight", "ablation")),
+    "traces": Figure("traces"),
+    "training": Figure("training", ("epochs",)),
+    "latent": Figure("latent", ("latent",)),
+    "strip": Figure("traces", ("media",), "interpretation.filmstrip"),
+    "lag": Figure("lag", ("stimulus",)),
+    "adaptation": Figure("", ("folds",)),  # its table is written by the rule `join_left_out`
+}
+REPORTED = ("scores", "intervals", "differences", "movie_share", "audit", "runs", "ceilings")
+
+
+def left_out(study: Study) -> dict[str, str]:
+    """The figures that a study cannot support, each with the reason."""
+    lacking = _lacking(study)
+    reasons = {name: [lacking[n] for n in f.needs if n in lacking] for name, f in FIGURES.items()}
+    return {name: why[0] for name, why in reasons.items() if why}
+
+
+def drawn(study: Study) -> dict[str, Path]:
+    """The path, without a suffix, of each figure that the study supports."""
+    absent = left_out(study)
+    return {name: study.folder / "figures" / name for name in FIGURES if name not in absent}
+
+
+def _lacking(study: Study) -> dict[str, str]:
+    config, tables, model = study.config, study.tables, study.config.interpreted
+    not_ablated = f"{model} was not retrained on fewer modalities; add it to `ablate`"
+    checks = {
+        "surface": (
+            atlas_size(study),
+            "the parcels have no surface; brain maps need Schaefer's atlas at "
+            f"{', '.join(map(str, FSLR_SIZES))} parcels, named in `parcellation.atlas`",
+        ),
+        "stimulus": (tables.modalities, "no modality of the stimulus is in use"),
+        "several": (len(tables.modalities) > 1, "fewer than two modalities are in use"),
+        "sight": (MODELS[model].sees_stimulus, f"{model} never sees the stimulus; set `interpret`"),
+        "ablation": (model in config.ablated, not_ablated),
+        "control": (_control(study), not_ablated),
+        "epochs": (
+            not all(MODELS[name].closed_form for name in config.models),
+            "no model is trained by epochs",
+        ),
+        "latent": (MODELS[model].two_stage, f"{model} rolls out no latent state"),
+        "media": (
+            any(s.video or s.audio for s in tables.stimuli.values()),
+            "there are no movie files",
+        ),
+        "folds": (study.folds, "there is only one subject, so none can be left out"),
+    }
+    return {need: reason for need, (present, reason) in checks.items() if not present}
+
+
+def _control(study: Study) -> dict[str, str] | None:
+    """How the scores of the interpreted model with no stimulus are keyed."""
+    model = study.config.interpreted
+    if "none" in study.subsets(model):
+        return {"modalities": "none"}
+    return {"model": "ar"} if model == "arx" and "ar" in study.config.models else None
+
+
+def atlas_size(study: Study) -> int | None:
+    """The size of the study's Schaefer atlas, when there is a surface to draw it on."""
+    files = study.atlas.files
+    size = schaefer_size_in_name(files[0]) if files else study.atlas.schaefer_size
+    return size if size in FSLR_SIZES else None
+
+
+def literature(study: Study) -> str | None:
+    """What the study's gain maps are decoded with: `supplied`, `simulated` or `neurosynth`."""
+    if not study.config.decoding.enabled or "alignment_gain" in left_out(study):
+        return None
+    if study.config.decoding.table:
+        return "supplied"
+    return "simulated" if study.tables.simulated else "neurosynth"
+
+
+def table_path(study: Study, name: str) -> Path:
+    """Where the workflow writes one of a study's tables; quality is that of the first split."""
+    folders = {
+        "": ("scores", "parcels"),
+        "diagnostics": ("traces", "latent"),
+        f"quality/{study.splits[0]}": ("lag", "runs", "ceilings", "summary"),
+    }
+    folder = next((folder for folder, names in folders.items() if name in names), "scores")
+    return study.folder / folder / f"{name}.tsv"
+
+
+def figure_settings(study: Study, figure: str) -> dict[str, Any]:
+    config, needs = study.config, FIGURES[figure].needs
+    values: dict[str, Any] = {
+        "model": config.interpreted,
+        "split": study.splits[0],
+        "horizon": config.horizons[0],
+        "data": study.data,
+        "modalities": sorted(study.tables.modalities),
+        "control": _control(study),
+        "lag_tr": study.lag_tr,
+        "atlas_size": atlas_size(study) if "surface" in needs else None,
+        "stimuli": study.tables.stimuli if "media" in needs else None,
+    }
+    if FIGURES[figure].built_in == GAINS:
+        values["literature"] = literature(study)
+        values["spin_test"] = config.decoding.model_dump(include={"spins", "fdr", "seed"})
+    return values
+
+
+def report_settings(studies: list[Study]) -> dict[str, Any]:
+    config = studies[0].config
+    used = {model: config.model_settings.of(model) for model in config.models}
+    return {
+        "config": config.model_dump(exclude={"compute"}) | {"model_settings": used},
+        "interpreted": config.interpreted,
+        "ablated": [m for m in config.ablated if any(s.subsets(m) != ["all"] for s in studies)],
+        "min_weight": config.decoding.weight_threshold,
+        "studies": list(map(_reported, studies)),
+    }
+
+
+def _reported(study: Study) -> dict[str, Any]:
+    config, tables = study.config, study.tables
+    asked_for = FIGURES.keys() - (set() if config.leave_out else {"adaptation"})
+    return {
+        "name": study.name,
+        "simulated": tables.simulated,
+        "notes": tables.notes,
+        "subjects": len(study.subjects),
+        "viewings": len(tables.viewings),
+        "stimuli": len(tables.stimuli),
+        "tr_s": study.tr_s,
+        "lag_tr": study.lag_tr,
+        "splits": study.splits,
+        "modalities": tables.modalities,
+        "blind": [m for m in config.models if not (tables.modalities and MODELS[m].sees_stimulus)],
+        "backbones": study.backbones,
+        "fast_features": config.features.preset == "fast" and "video" in study.backbones,
+        "images": bool(study.images),
+        "cleaning": study.cleaning_modes,
+        "atlas_size": atlas_size(study),
+        "literature": literature(study),
+        "tables": {name: table_path(study, name) for name in REPORTED},
+        "figures": drawn(study),
+        "left_out": {name: why for name, why in left_out(study).items() if name in asked_for},
+    }
