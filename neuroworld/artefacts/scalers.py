@@ -1,5 +1,6 @@
 """Everything fitted on `train` that turns raw series and features into a model's inputs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -46,6 +47,20 @@ class Scalers:
     def inputs(self) -> str:
         """The `inputs` column of every table of results."""
         return "; ".join(self.caveats) or "past-only"
+
+
+def average_scaler(scalers: Iterable[BoldScaler]) -> BoldScaler:
+    """For someone with no data of their own, whose scans are in the study's units."""
+    known = list(scalers)
+    names = tuple(sorted({name for scaler in known for name in scaler.confound_names}))
+    present = np.isfinite([scaler.scale for scaler in known])
+    shares = present / np.maximum(present.sum(0), 1)
+    weights = np.zeros((len(names), present.shape[1]))
+    for scaler, share in zip(known, shares, strict=True):
+        weights[[names.index(name) for name in scaler.confound_names]] += scaler.weights * share
+    mean = (shares * [scaler.mean for scaler in known]).sum(0)
+    scale = np.nansum(shares * [scaler.scale for scaler in known], 0)
+    return BoldScaler(names, weights, mean, np.where(present.any(0), scale, np.nan))
 
 
 def _arrays(prefix: str, scaler: BoldScaler | FeatureScaler) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """Write a new model folder with one more person in it."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -111,20 +111,6 @@ def first_minutes(pieces: Sequence[Piece], minutes: float, tr_s: float) -> list[
             kept.append(replace(piece, volumes=volumes))
             left -= len(volumes)
     return kept
-
-
-def average_scaler(scalers: Iterable[BoldScaler]) -> BoldScaler:
-    """For someone with no data of their own, whose scans are in the study's units."""
-    known = list(scalers)
-    names = tuple(sorted({name for scaler in known for name in scaler.confound_names}))
-    present = np.isfinite([scaler.scale for scaler in known])
-    shares = present / np.maximum(present.sum(0), 1)
-    weights = np.zeros((len(names), present.shape[1]))
-    for scaler, share in zip(known, shares, strict=True):
-        weights[[names.index(name) for name in scaler.confound_names]] += scaler.weights * share
-    mean = (shares * [scaler.mean for scaler in known]).sum(0)
-    scale = np.nansum(shares * [scaler.scale for scaler in known], 0)
-    return BoldScaler(names, weights, mean, np.where(present.any(0), scale, np.nan))
 
 
 def fit_new_scaler(

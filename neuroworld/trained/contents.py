@@ -8,7 +8,7 @@ import numpy as np
 from neuroworld.artefacts.calibration import read_calibration
 from neuroworld.artefacts.description import read_description
 from neuroworld.artefacts.manifest import read_manifests
-from neuroworld.artefacts.scalers import BoldScaler, read_scalers
+from neuroworld.artefacts.scalers import BoldScaler, average_scaler, read_scalers
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError, reading
 from neuroworld.fmri.matching import Atlases
@@ -18,7 +18,6 @@ from neuroworld.hardware import choose_device
 from neuroworld.models.base import load
 from neuroworld.settings import Compute, suggest
 from neuroworld.trained import folder as files
-from neuroworld.trained.adapt import average_scaler
 from neuroworld.training.corpus import AVERAGE
 
 

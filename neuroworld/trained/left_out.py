@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from neuroworld.artefacts.samples import Samples, read_samples, write_samples
-from neuroworld.artefacts.scalers import Scalers, read_scalers
+from neuroworld.artefacts.scalers import Scalers, average_scaler, read_scalers
 from neuroworld.artefacts.series import Series, read_series
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.evaluation import protocol
@@ -27,7 +27,7 @@ from neuroworld.samples.assemble import (
 )
 from neuroworld.samples.settings import Assembly
 from neuroworld.settings import Job
-from neuroworld.trained.adapt import average_scaler, first_minutes, fit_new_scaler
+from neuroworld.trained.adapt import first_minutes, fit_new_scaler
 from neuroworld.trained.people import (
     fit_last_subject,
     require_world_model,
