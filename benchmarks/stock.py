@@ -39,7 +39,7 @@ def fetch_clip(
     """Seek back, decode and resize one clip: (frames, 3, size, size), normalised."""
     wanted_s = np.maximum(end_s - 0.002 - np.arange(frames)[::-1] * window_s / frames, 0)
     with av.open(str(path)) as file:
-        file.streams.video[0].thread_type = "AUTO"
+        file.streams.video[0].codec_context.thread_type = "AUTO"
         file.seek(int(wanted_s[0] * av.time_base))
         decoded = []
         for frame in file.decode(video=0):

@@ -34,7 +34,7 @@ def decode_frames(path: Path) -> Frames:
         stream = picture_stream(container)
         if stream is None:
             raise InputError(f"{path} has no pictures. List it under `audio`, not `video`.")
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         converter, first_s, last_s = VideoReformatter(), None, -np.inf
         for frame in container.decode(stream):
             if frame.pts is None or frame.time < last_s:
@@ -184,7 +184,7 @@ def _decode_sound(path: Path, track: int | None, resampler: str) -> Iterator[np.
     with open_media(path) as container:
         if container.streams.audio:
             stream = _choose_track(path, container, track)
-            rate = SAMPLE_HZ if resampler == "pyav" else stream.rate
+            rate = SAMPLE_HZ if resampler == "pyav" else stream.codec_context.sample_rate
             pieces = _on_time(container.decode(stream), rate, first.time if first else None)
             yield from pieces if resampler == "pyav" else _torchaudio_resampled(pieces, rate)
 

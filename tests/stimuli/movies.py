@@ -30,7 +30,7 @@ def write_media(
         if len(frames):
             rotation = picture.pop("rotation", 0)
             video = file.add_stream(picture.pop("codec", video_codec), 25, picture)
-            video.height, video.width = frames[0].shape[:2]
+            video.codec_context.height, video.codec_context.width = frames[0].shape[:2]
             video.codec_context.time_base = Fraction(1, 1000)
             video.codec_context.thread_count = 1
             if rotation:
@@ -44,7 +44,7 @@ def write_media(
         if len(frames):
             file.mux(video.encode())
         for stream, track in zip(sounds, tracks, strict=True):
-            sound = av.AudioFrame.from_ndarray(track.reshape(1, -1), "flt", stream.layout.name)
+            sound = av.AudioFrame.from_ndarray(track.reshape(1, -1), "flt", LAYOUTS[track.shape[1]])
             sound.rate, sound.time_base = rate, Fraction(1, rate)
             sound.pts = round(sound_start_s * rate)
             file.mux(stream.encode(sound) + stream.encode())
