@@ -5,7 +5,7 @@ import pytest
 from neuroworld.samples.settings import Splitting
 from neuroworld.samples.split import split_film
 from tests.datasets import mocks
-from tests.datasets.pipeline import faults_of, flashes_and_spikes, project_of, summary_of, tables_of
+from tests.datasets.pipeline import faults_of, flashes_and_spikes, study_of, summary_of, tables_of
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def dangle(path):
 
 
 def test_flash_lands_on_its_volume(release, tmp_path):
-    flashes, spikes = flashes_and_spikes(project_of(tmp_path, release))
+    flashes, spikes = flashes_and_spikes(study_of(tmp_path, release))
     assert flashes == spikes and len(spikes) == 19
 
 
@@ -44,10 +44,10 @@ def test_splits_keep_episodes_whole_and_season6_trains_on_friends_alone(release,
     extents = dict.fromkeys(tables.stimuli, (0.0, 45.0))
     for seed in range(5):
         spans = split_film("random", tables.stimuli, extents, None, Splitting(seed=seed))
-        sides = {span.stimulus: span.side for span in spans}
+        sides = {span.stimulus: span.partition for span in spans}
         assert (sides["s01e01a"], sides["s05e20a"]) == (sides["s01e01b"], sides["s05e20b"])
     spans = split_film("season6", tables.stimuli, extents, tables.holdouts["season6"], Splitting())
-    assert {span.stimulus for span in spans if span.side == "test"} == {"s06e01a"}
+    assert {span.stimulus for span in spans if span.partition == "test"} == {"s06e01a"}
     assert {span.stimulus[:3] for span in spans} == {"s01", "s02", "s03", "s05", "s06"}
 
 

@@ -4,11 +4,11 @@ import sys
 import huggingface_hub
 import numpy as np
 import pytest
-from neuroworld.plan.check import check_changes, check_project
 
 from neuroworld.errors import InputError
+from neuroworld.jobs.check import check_changes, check_studies
 from tests.datasets import mocks
-from tests.datasets.pipeline import faults_of, project_of, summary_of
+from tests.datasets.pipeline import faults_of, study_of, summary_of
 
 
 @pytest.fixture
@@ -53,12 +53,12 @@ def test_a_table_of_terms_for_another_atlas_is_refused(tmp_path):
 
 
 def test_the_check_is_skipped_only_while_nothing_changes(study, tmp_path):
-    assert "subjects: 2" in check_changes(project_of(tmp_path, study), ())
-    assert check_changes(project_of(tmp_path, study), ()) == ""
+    assert "subjects: 2" in check_changes([study_of(tmp_path, study)])
+    assert check_changes([study_of(tmp_path, study)]) == ""
     np.save(study["root"] / "bold/01_0.npy", np.ones((400, 5)))
     for _ in range(2):
         with pytest.raises(InputError, match="Check the pairing"):
-            check_changes(project_of(tmp_path, study), ())
+            check_changes([study_of(tmp_path, study)])
 
 
 def test_a_gated_model_is_named_early_and_only_when_it_is_needed(study, tmp_path, monkeypatch):
@@ -71,23 +71,24 @@ def test_a_gated_model_is_named_early_and_only_when_it_is_needed(study, tmp_path
     header, first, *rows = stimuli.read_text().splitlines()
     stimuli.write_text("\n".join([f"{header}\ttranscript", f"{first}\twords.tsv", *rows]))
     features = {"text": {"checkpoint": "some-lab/gated-llama"}}
-    project = project_of(tmp_path, study, features=features)
-    assert "modalities: video, text" in check_changes(project, models=())
-    for check in (check_project, check_changes):
-        with pytest.raises(InputError, match=r"hf auth login.*local folder.*leave 'text' out"):
-            check(project, ["text"])
+    studies = [study_of(tmp_path, study, features=features)]
+    assert "modalities: video, text" in check_changes(studies)
+    with pytest.raises(InputError, match=r"hf auth login.*local folder.*leave 'text' out"):
+        check_studies(studies)
     (study["root"] / "bold/01_0.npy").unlink()
-    message = faults_of(tmp_path, study, features=features, targets=["check"])
+    message = faults_of(tmp_path, study, features=features, with_backbones=True)
     assert "01_0.npy" in message and "gated-llama" in message
 
 
 def test_reading_the_tables_loads_no_image_or_model_library(study, tmp_path):
     script = (
-        "import sys; from neuroworld.plan import check, config, data\n"
+        "import sys; from neuroworld import config; from neuroworld.jobs import check\n"
         f"values = {{'datasets': {{'a': {{'layout': 'table', 'root': {str(study['root'])!r}}}}}}}\n"
-        "check.open_or_list_faults(config.parse_config(values, ''), [])\n"
+        "check.open_studies(config.parse_config(values, ''))\n"
         "print(*sys.modules)"
     )
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", script], text=True, cwd=tmp_path
+    ).split()
     assert "neuroworld.datasets.table" in loaded
     assert not {"torch", "transformers", "nibabel", "nilearn", "scipy", "av", "bids"} & set(loaded)

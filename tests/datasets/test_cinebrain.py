@@ -6,7 +6,7 @@ from neuroworld.datasets import cinebrain
 from neuroworld.datasets.examine import examine_stimuli
 from neuroworld.datasets.tables import Findings
 from tests.datasets import mocks
-from tests.datasets.pipeline import faults_of, flashes_and_spikes, project_of, tables_of
+from tests.datasets.pipeline import faults_of, flashes_and_spikes, study_of, tables_of
 
 CLIPS = 4
 
@@ -18,10 +18,10 @@ def short_runs(monkeypatch):
 
 @pytest.mark.parametrize("form", ["vectors", "cifti"])
 def test_flash_lands_on_its_volume(form, short_runs, tmp_path):
-    project = project_of(tmp_path, mocks.cinebrain(tmp_path / "data", form, CLIPS))
-    flashes, spikes = flashes_and_spikes(project)
+    opened = study_of(tmp_path, mocks.cinebrain(tmp_path / "data", form, CLIPS))
+    flashes, spikes = flashes_and_spikes(opened)
     assert flashes == spikes and len(spikes) == 4
-    assert project.studies["study"].lag_tr == 0
+    assert opened.lag_tr == 0
 
 
 def test_runs_pair_with_the_releases_clip_and_volume_numbers(tmp_path):

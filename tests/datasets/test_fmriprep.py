@@ -9,8 +9,8 @@ from tests.datasets import mocks
 from tests.datasets.pipeline import (
     faults_of,
     flashes_and_spikes,
-    project_of,
     series_of,
+    study_of,
     summary_of,
     tables_of,
 )
@@ -46,19 +46,19 @@ def edit_sidecars(raw, **values):
 
 @pytest.mark.parametrize("space", [None, "MNI152NLin2009cAsym", "fsaverage5"])
 def test_flash_lands_on_its_volume_with_and_without_dummy_volumes(raw, space, tmp_path):
-    flashes, spikes = flashes_and_spikes(project_of(tmp_path, dataset(raw, space)))
+    flashes, spikes = flashes_and_spikes(study_of(tmp_path, dataset(raw, space)))
     assert flashes == spikes == [9, 10, 11, 12, 13, 12, 13, 14, 15, 16]
 
 
 def test_runs_are_found_with_their_files(raw, tmp_path):
-    project = project_of(tmp_path, dataset(raw, "MNI152NLin2009cAsym"))
-    tables = project.studies["study"].tables
+    opened = study_of(tmp_path, dataset(raw, "MNI152NLin2009cAsym"))
+    tables = opened.tables
     last = tables.viewings[-1]
     assert (last.subject, last.run) == ("sub-02", "ses-a_task-film_run-5")
     assert (last.stimulus, last.onset_s, last.duration_s) == ("films/film4", 6, 50)
     assert last.scan.mask.name.endswith("2009cAsym_res-2_desc-brain_mask.nii.gz")
     assert "Left out the tasks that show no movie or sound: rest." in tables.notes
-    assert np.flatnonzero(~series_of(project)[last.subject, last.run].keep).tolist() == [0, 1, 2]
+    assert np.flatnonzero(~series_of(opened)[last.subject, last.run].keep).tolist() == [0, 1, 2]
 
 
 def test_the_sidecars_tr_wins_over_the_header_with_a_warning(raw, tmp_path):

@@ -3,11 +3,11 @@ import tarfile
 import numpy as np
 import pytest
 
-from neuroworld.datasets import forrest_prepare
+from neuroworld.datasets import studyforrest
 from neuroworld.datasets.studyforrest import annotation_events, upstream_files
 from neuroworld.errors import InputError
 from tests.datasets import mocks
-from tests.datasets.pipeline import faults_of, flashes_and_spikes, project_of, summary_of, tables_of
+from tests.datasets.pipeline import faults_of, flashes_and_spikes, study_of, summary_of, tables_of
 
 FILM_START_S = (0, 886, 1752.08, 2612.16, 3572.2, 4480.28, 5342.36, 6410.44)
 
@@ -18,7 +18,7 @@ def upstream(tmp_path_factory):
 
 
 def test_flash_lands_on_its_volume_and_lacking_labels_are_masked(upstream, tmp_path):
-    flashes, spikes = flashes_and_spikes(project_of(tmp_path, upstream))
+    flashes, spikes = flashes_and_spikes(study_of(tmp_path, upstream))
     assert flashes == spikes == 2 * list(range(60, 140, 10))
     values = np.load(tmp_path / "results/study/source/bold/sub-02_run-1.npy")
     assert np.flatnonzero(np.isfinite(values[0])).tolist() == [0, 1, 277]
@@ -44,14 +44,14 @@ def test_a_root_without_the_files_is_refused(upstream, tmp_path):
 
 
 def test_download_keeps_the_needed_files_of_the_pinned_archives(upstream, tmp_path, monkeypatch):
-    monkeypatch.setattr(forrest_prepare, "SUBJECTS", upstream["subjects"])
+    monkeypatch.setattr(studyforrest, "SUBJECTS", upstream["subjects"])
     address = tmp_path.as_uri() + "/{repository}-{commit}.tar.gz"
-    monkeypatch.setattr(forrest_prepare, "ARCHIVE", address)
+    monkeypatch.setattr(studyforrest, "ARCHIVE", address)
     with pytest.raises(InputError, match="could not be downloaded"):
-        forrest_prepare.download(tmp_path / "fetched")
-    for repository, commit in forrest_prepare.COMMITS.items():
+        studyforrest.download(tmp_path / "fetched")
+    for repository, commit in studyforrest.COMMITS.items():
         with tarfile.open(tmp_path / f"{repository}-{commit}.tar.gz", "w:gz") as archive:
             archive.add(upstream["root"] / repository, f"{repository}-{commit}")
-    forrest_prepare.download(tmp_path / "fetched")
+    studyforrest.download(tmp_path / "fetched")
     for name in upstream_files(upstream["subjects"]):
         assert (tmp_path / "fetched" / name).read_bytes() == (upstream["root"] / name).read_bytes()

@@ -4,17 +4,15 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from neuroworld.plan import data as plan_data
-from neuroworld.stages import stage
 
 from neuroworld.artefacts.tsv import read_tsv
+from neuroworld.datasets.table import write_tables
 from tests.datasets import mocks
 from tests.datasets.pipeline import (
     faults_of,
     flashes_and_spikes,
-    project_of,
-    run_stage,
     series_of,
+    study_of,
     summary_of,
     tables_of,
 )
@@ -37,15 +35,15 @@ def edit(study, name, **cells):
 
 
 def test_flash_lands_on_its_volume(study, tmp_path):
-    flashes, spikes = flashes_and_spikes(project_of(tmp_path, study))
+    flashes, spikes = flashes_and_spikes(study_of(tmp_path, study))
     assert flashes == spikes == 2 * list(range(10, 16))
 
 
 def test_cbig_runs_with_five_clips_each(tmp_path):
-    project = project_of(tmp_path, mocks.sg_mind(tmp_path / "data"))
-    flashes, spikes = flashes_and_spikes(project)
+    opened = study_of(tmp_path, mocks.sg_mind(tmp_path / "data"))
+    flashes, spikes = flashes_and_spikes(opened)
     assert flashes == spikes and len(spikes) == 20
-    keep = series_of(project)["SG-MIND01", "bld002"].keep
+    keep = series_of(opened)["SG-MIND01", "bld002"].keep
     assert np.flatnonzero(~keep).tolist() == [0, 61, 62]
 
 
@@ -165,7 +163,7 @@ def test_a_run_may_differ_a_little_from_its_movie(study, tmp_path, volumes, fits
         assert "line 2: " in (message := faults_of(tmp_path, study)) and "pairing" in message
         edit(study, "runs", onset_s={2: "0"})
     assert "12 viewings" in summary_of(tmp_path, study)
-    flashes, spikes = flashes_and_spikes(project_of(tmp_path, study))
+    flashes, spikes = flashes_and_spikes(study_of(tmp_path, study))
     assert flashes[0] == spikes[0] == 10
 
 
@@ -185,7 +183,7 @@ def test_one_film_over_several_runs_is_split_into_blocks(tmp_path):
     starts_s = {line: str(300 * ((line - 2) // 2)) for line in range(2, 8)}
     edit(study, "runs", stimulus="film0", stimulus_start_s=starts_s)
     assert "test 6.0 min" in summary_of(tmp_path, study)
-    flashes, spikes = flashes_and_spikes(project_of(tmp_path, study))
+    flashes, spikes = flashes_and_spikes(study_of(tmp_path, study))
     assert flashes == spikes == [10, 11, 12] * 2
 
 
@@ -233,11 +231,11 @@ def test_pairs_and_hdf5_keys(study, tmp_path, cell, names, key):
 
 def test_odd_names_stay_text_and_inside_the_results(study, tmp_path):
     edit(study, "runs", subject={2: "../../$(x) é", 3: "NA"}, session="=1+1")
-    project = project_of(tmp_path, study)
-    assert ("../../$(x) é", "=1+1_run0") in series_of(project)
+    opened = study_of(tmp_path, study)
+    assert ("../../$(x) é", "=1+1_run0") in series_of(opened)
     assert {path.name for path in tmp_path.iterdir()} == {"données 1", "results"}
     outputs = {name: tmp_path / f"results/{name}.tsv" for name in ("runs", "stimuli")}
-    run_stage(stage, plan_data.staged(project, "study"), {}, outputs)
+    write_tables(opened.tables.viewings, opened.tables.stimuli.values(), outputs)
     assert set(read_tsv(outputs["runs"]).subject) == {"../../$(x) é", "NA", "01", "02"}
     assert "\t=" not in outputs["runs"].read_text()
 
