@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 from neuroworld.artefacts.store import slug
+from neuroworld.artefacts.user_table import read_text
 from neuroworld.datasets.settings import Dataset
 from neuroworld.errors import InputError, raise_faults
 from neuroworld.models.catalogue import MODELS, ModelSettings
@@ -218,7 +219,7 @@ def read_config(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise RecursionError
-        text = path.read_text("utf-8-sig")
+        text = read_text(path)
         text = text.replace("\t", " ") if path.suffix == ".json" else text
         if (root := yaml.compose(text)) and count(root) > MAX_VALUES:
             raise RecursionError

@@ -6,13 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from neuroworld.artefacts.store import copy_file
+from neuroworld.artefacts.store import copy_file, write_text
 from neuroworld.errors import InputError
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel holds them inside the package, and a checkout beside it.
 ROOT = PACKAGE if (PACKAGE / "workflow").is_dir() else PACKAGE.parent
-SNAKEFILE = ROOT / "workflow/Snakefile"
+SNAKEFILE = str(ROOT / "workflow/Snakefile")
 SIZED = r"-[cje].*|--(cores|jobs|executor|profile)(=.*)?"  # options that decide the cores
 
 
@@ -35,9 +35,12 @@ def command(config: str | os.PathLike[str], *options: str) -> list[str]:
     """Snakemake's command line; `--slurm` stands for the packaged profile."""
     if not Path(config).is_file():
         raise InputError(f"There is no config {config}. Write one with `neuroworld init`.")
-    from neuroworld.config import read_config  # too slow to import for `--help`
+    from neuroworld.artefacts.user_table import read_text  # too slow to import for `--help`
+    from neuroworld.config import read_config
 
-    read_config(Path(config))  # before Snakemake does, whose errors name no line
+    read_config(path := Path(config))  # before Snakemake does, whose errors name no line
+    if (text := read_text(path)).split() != path.read_text("utf-8", "replace").split():
+        write_text(config := Path(".snakemake", path.name), text)  # Snakemake reads only UTF-8
     profile = f"--profile={ROOT / 'workflow/profiles/slurm'}"
     words = [profile if option == "--slurm" else option for option in options]
     # With `=`, an option that takes several values cannot swallow the target after it.

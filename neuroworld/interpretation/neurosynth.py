@@ -1,33 +1,44 @@
 """A literature in Neurosynth's format: studies, their peaks and the weights of their terms."""
 
-import hashlib
-import io
-import warnings
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from http.client import HTTPException
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from urllib.request import urlopen
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
-from nimare.extract import fetch_neurosynth
 from nimare.utils import tal2mni
 from scipy import sparse
 
 from neuroworld.artefacts.manifest import write_manifest
 from neuroworld.artefacts.store import copy_file
 from neuroworld.artefacts.tsv import write_tsv
-from neuroworld.errors import InputError
+from neuroworld.downloads import download
+from neuroworld.errors import InputError, reading
 from neuroworld.fmri.schaefer import schaefer_volume
 from neuroworld.interpretation.terms import v7_files
 from neuroworld.settings import Job
 
 V7_STUDIES, V7_TERMS = 14_371, 3_228
+V7_URL = (
+    "https://raw.githubusercontent.com/neurosynth/neurosynth-data/"
+    "209c33cd009d0b069398a802198b41b9c488b9b7/"
+)
+# By the end of the file's name. The other files have no known checksum, and pass `check_v7` alone.
+V7_SHA256 = {
+    "coordinates.tsv.gz": "17135be3e08a0ab045896c77217e8463086543a0817d52a6a88c8e32c1161616",
+    "metadata.tsv.gz": "8acde7de2a14ee2a12b406e50a8805e83288b0bc78924ddb36879d496dfb757b",
+    "terms_vocabulary.txt": "71c1858c5eb1bcc79854198bbca234569731efdc382c6205a9e46495379614af",
+}
+# Pacella et al. 2024. The list has no licence to redistribute, so it comes from its source.
+TERMS_URL = (
+    "https://raw.githubusercontent.com/vale-pak/BCS/"
+    "cf09904c870de5e1458459426659e59f23831c66/BCS_3D.csv"
+)
+TERMS_SHA256 = "ca5f3ee4c8f5b32bf14994a32d2d1715510eb6e46a5bbd1c94b735741faf43ce"
+REMEDY = (
+    "Run the `fetch` target where there is a network, name your own files as decoding.neurosynth "
+    "and decoding.terms, or set decoding.enabled to false."
+)
 
 
 @dataclass(frozen=True)
@@ -53,13 +64,13 @@ def check_v7(files: Mapping[str, Path], vocabulary: str) -> None:
 
 def read_literature(files: Mapping[str, Path]) -> Literature:
     """Talairach peaks are converted; those of unknown space are left, as NiMARE leaves them."""
-    with _reading(files["metadata"]) as path:
+    with reading(path := files["metadata"], "file of Neurosynth"):
         studies = pd.read_csv(path, sep="\t", usecols=["id", "space"], dtype=str)
-    with _reading(files["coordinates"]) as path:
+    with reading(path := files["coordinates"], "file of Neurosynth"):
         peaks = pd.read_csv(path, sep="\t", usecols=["id", *"xyz"], dtype={"id": str})
-    with _reading(files["features"]) as path:
+    with reading(path := files["features"], "file of Neurosynth"):
         weights = sparse.csc_array(sparse.load_npz(path))
-    with _reading(files["vocabulary"]) as path:
+    with reading(path := files["vocabulary"], "file of Neurosynth"):
         terms = tuple(path.read_text(encoding="utf-8").splitlines())
     if weights.shape != (len(studies), len(terms)):
         raise InputError(
@@ -74,55 +85,6 @@ def read_literature(files: Mapping[str, Path]) -> Literature:
     return Literature(peaks_mm, rows, weights, terms)
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[Path]:
-    try:
-        yield path
-    except (OSError, EOFError, ValueError, BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{path} is missing, empty or damaged ({error}). Delete it and download it again."
-        ) from error
-
-
-# Pacella et al. 2024. The list has no licence to redistribute, so it comes from its source.
-TERMS_URL = (
-    "https://raw.githubusercontent.com/vale-pak/BCS/"
-    "cf09904c870de5e1458459426659e59f23831c66/BCS_3D.csv"
-)
-TERMS_SHA256 = "ca5f3ee4c8f5b32bf14994a32d2d1715510eb6e46a5bbd1c94b735741faf43ce"
-WITHOUT = "or set decoding.enabled to false."
-
-
-def download_neurosynth(folder: Path, vocabulary: str) -> dict[str, Path]:
-    """Fetch into scratch space, since NiMARE would take a failed download for a cached one."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "fetch_neurosynth downloads a frozen")
-        try:
-            fetch_neurosynth(scratch, version="7", return_type="files", vocab=vocabulary)
-        except (OSError, HTTPException) as error:
-            raise InputError(
-                f"Neurosynth could not be downloaded ({error}). Run the `fetch` target where there "
-                f"is a network, point decoding.neurosynth at a folder with its files, {WITHOUT}"
-            ) from error
-        files = v7_files(Path(scratch, "neurosynth"), vocabulary)
-        check_v7(files, vocabulary)
-        return {role: file.replace(folder / file.name) for role, file in files.items()}
-
-
-def download_terms() -> list[str]:
-    """The 506 default terms."""
-    remedy = f"Run the `fetch` target again, give your own list as decoding.terms, {WITHOUT}"
-    try:
-        with urlopen(TERMS_URL, timeout=60) as response:
-            content = response.read()
-    except (OSError, HTTPException) as error:
-        raise InputError(f"{TERMS_URL} could not be downloaded ({error}). {remedy}") from error
-    if hashlib.sha256(content).hexdigest() != TERMS_SHA256:
-        raise InputError(f"{TERMS_URL} arrived with the wrong checksum. {remedy}")
-    return list(pd.read_csv(io.BytesIO(content))["Functions"].str.replace("_", " "))
-
-
 def fetch_sources(
     parcels: int,
     vocabulary: str,
@@ -132,14 +94,19 @@ def fetch_sources(
     job: Job,
 ) -> None:
     """Gather Neurosynth, unless the user has it `local`, the default terms and the volume atlas."""
-    folder = sources.parent
-    if local:
-        check_v7(local, vocabulary)
-    files = {role: copy_file(file, folder / file.name) for role, file in local.items()}
-    files = files or download_neurosynth(folder, vocabulary)
+    folder, files = sources.parent, v7_files(sources.parent, vocabulary)
+    for path in () if local else files.values():
+        sha256 = next((V7_SHA256[end] for end in V7_SHA256 if path.name.endswith(end)), None)
+        path.unlink(missing_ok=True)  # one with no checksum may be an earlier, failed download
+        download(V7_URL + path.name, path, sha256, REMEDY)
+    check_v7(files := local or files, vocabulary)
+    files = {role: copy_file(file, folder / file.name) for role, file in files.items()}
     if default_terms:
+        listed = pd.read_csv(
+            download(TERMS_URL, folder / "BCS_3D.csv", TERMS_SHA256, REMEDY), dtype=str
+        )
         files["terms"] = folder / "default_terms.tsv"
-        write_tsv(files["terms"], pd.DataFrame({"term": download_terms()}))
+        write_tsv(files["terms"], pd.DataFrame({"term": listed["Functions"].str.replace("_", " ")}))
     # In the template of NiMARE's mask, whichever space the study's BOLD is in.
     files["atlas"] = copy_file(schaefer_volume(parcels, "MNI152NLin6Asym"), folder / "atlas.nii.gz")
     write_manifest(sources, files, job.provenance)

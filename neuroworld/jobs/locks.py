@@ -84,10 +84,13 @@ def gpu_lock(cards: Sequence[str], folder: Path) -> Iterator[None]:
     """Show torch the first card that no other job holds."""
     for card in cards:
         with (folder / f"card-{slug(card)}.lock").open("w") as file:
-            if _take(file, fcntl.LOCK_EX, 0):
-                os.environ["CUDA_VISIBLE_DEVICES"] = card
-                yield
-                return
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            os.environ["CUDA_VISIBLE_DEVICES"] = card
+            yield
+            return
     if cards:  # more jobs than cards were allowed, so they share
         os.environ["CUDA_VISIBLE_DEVICES"] = cards[os.getpid() % len(cards)]
     yield

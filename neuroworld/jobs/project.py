@@ -25,9 +25,6 @@ from neuroworld.stimuli.settings import BACKBONES
 DEFAULT_LAG_S = 4.5
 BATCH_STIMULI = 16
 MAX_EXHAUSTIVE = 3  # with more modalities, every subset would be too many fits
-# A job is given only the fields that it reads, so that a new split or group does not rerun it.
-SOUND, LENGTH = ("audio", "clip_s", "audio_track"), ("video", "audio", "clip_s")
-USED_FIELDS = {"video": ("video", "clip_s"), "audio": SOUND, "text": ("transcript", *LENGTH)}
 
 
 @dataclass(frozen=True)
@@ -125,11 +122,11 @@ class Study:
         for modality in self.tables.modalities:
             for stimulus in self.tables.stimuli.values():
                 if table := stimulus.events.get(modality):
-                    reduced = _only(stimulus, *LENGTH, events={modality: table})
+                    reduced = _only(stimulus, "video", "audio", "clip_s", events={modality: table})
                     batches.setdefault(modality, {}).setdefault("0", []).append(reduced)
             for stimulus in extracted_stimuli(self.tables, modality):
                 batch = str(count + zlib.crc32(stimulus.name.encode()) % count)
-                reduced = _only(stimulus, *USED_FIELDS[modality])
+                reduced = _only(stimulus, *BACKBONES[modality])
                 batches.setdefault(modality, {}).setdefault(batch, []).append(reduced)
         return batches
 
@@ -139,7 +136,9 @@ class Study:
 
     def untranscribed(self, batch: str) -> list[Stimulus]:
         stimuli = (self.tables.stimuli[s.name] for s in self.batches["text"][batch])
-        return [_only(stimulus, *SOUND) for stimulus in stimuli if not stimulus.transcript]
+        return [
+            _only(stimulus, *BACKBONES["audio"]) for stimulus in stimuli if not stimulus.transcript
+        ]
 
     def assembly(self, split: str) -> Assembly:
         used, stimuli = self.tables.modalities, {}
@@ -232,5 +231,6 @@ def checkpoints(studies: list[Study]) -> list[str]:
 
 
 def _only(stimulus: Stimulus, *fields: str, **others: Any) -> Stimulus:
+    """Only the fields that a job reads, so that a new split or group does not rerun it."""
     kept = {field: getattr(stimulus, field) for field in fields}
     return Stimulus(**{"name": stimulus.name, "group": "", **kept, **others})

@@ -59,7 +59,7 @@ def _call(snakemake: Any) -> None:
     code = fingerprint(recipe["modules"])
     stamps = digest([file_stamp(Path(file)) for file in snakemake.input if Path(file) != path])
     provenance = {"neuroworld": __version__, "settings": recipe["arguments"], "code": code}
-    compute = Compute(**snakemake.config.get("compute", {}) | {"device": resources.device})
+    compute = Compute(**snakemake.config.get("compute", {}) | {"device": resources["device"]})
     job = Job(code, provenance | {"inputs": stamps}, compute)
     offered = {"inputs": inputs, "outputs": outputs, "job": job, **inputs, **outputs}
     offered |= recipe["arguments"]

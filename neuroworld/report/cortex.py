@@ -7,11 +7,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, Normalize, to_rgb
-from matplotlib.figure import Figure, FigureBase
-from nilearn.plotting import plot_surf
+from matplotlib.colors import Normalize, to_rgb
+from matplotlib.figure import FigureBase
+from PIL import Image, ImageDraw
 from scipy import sparse
 
 from neuroworld.fmri.atlas import read_mesh, vertex_labels
@@ -19,6 +18,14 @@ from neuroworld.report.style import INK, MODALITIES, colours_of
 
 MISSING = (0.6, 0.6, 0.6)
 FULL_COLOUR_QUANTILE = 0.95  # of the parcels' best gains
+SMOOTHING_STEPS = 200
+HEMISPHERES = ("left", "right")
+LAYOUTS = {  # by the number of rows
+    1: [(0, "lateral"), (0, "medial"), (1, "medial"), (1, "lateral")],
+    2: [(0, "lateral"), (1, "lateral"), (0, "medial"), (1, "medial")],
+}
+RENDER_PX, MARKED_PX = 1000, 100  # a view's width; the area from which a parcel counts as seen
+AMBIENT = 0.62  # brightness of the surface where it turns away
 
 
 @dataclass(frozen=True)
@@ -65,9 +72,6 @@ def _with_missing(colours: np.ndarray, missing: pd.Series) -> np.ndarray:
     return np.vstack([MISSING, np.where(missing.to_numpy()[:, None], MISSING, colours)])
 
 
-SMOOTHING_STEPS = 200
-
-
 @cache
 def inflated() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Vertices (2, V, 3), their outward unit normals (2, V, 3), and faces (2, F, 3)."""
@@ -84,38 +88,21 @@ def inflated() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return vertices, normals / np.linalg.norm(normals, axis=-1, keepdims=True), faces
 
 
-HEMISPHERES = ("left", "right")
-LAYOUTS = {
-    1: [(0, "lateral"), (0, "medial"), (1, "medial"), (1, "lateral")],
-    2: [(0, "lateral"), (1, "lateral"), (0, "medial"), (1, "medial")],
-}
-RENDER_PX = 1300
-AMBIENT = 0.62  # brightness of the surface where it turns away
-
-
 def draw_views(
     figure: FigureBase, painted: Painted, label: str = "", rows: int = 2, marked: Sequence[int] = ()
 ) -> None:
     """Fill a figure with the four views and a colour bar; `marked` parcels are numbered from 1."""
-    vertices, normals, _ = inflated()
-    labels = vertex_labels(len(painted.colours) - 1)
-    bounds = np.array([vertices.min(axis=(0, 1)) - 2, vertices.max(axis=(0, 1)) + 2])
     panels = figure.subplots(rows, 4 // rows).ravel()
-    for axes, (side, view) in zip(panels, LAYOUTS[rows], strict=True):
-        eye_x = -1 if (side == 0) == (view == "lateral") else 1
-        across, up = eye_x * vertices[side, :, 1], vertices[side, :, 2]
-        picture = _render(side, view, eye_x, labels[side], painted.colours)
-        axes.imshow(picture, extent=(across.min(), across.max(), up.min(), up.max()))
-        axes.set_title(f"{HEMISPHERES[side].title()} {view}", loc="center", size=7, pad=2)
-        axes.set_xlim(np.sort(eye_x * bounds[:, 1]))
-        axes.set_ylim(bounds[:, 2])
+    for axes, (hemisphere, view) in zip(panels, LAYOUTS[rows], strict=True):
+        axes.imshow(render(painted.colours, hemisphere, view))
+        axes.set_title(f"{HEMISPHERES[hemisphere].title()} {view}", loc="center", size=7, pad=2)
         axes.set_axis_off()
+        ids, _ = _pixels(len(painted.colours) - 1, hemisphere, view, RENDER_PX)
         for number, parcel in enumerate(marked, 1):
-            own = labels[side] == parcel
-            if own.any() and eye_x * normals[side, own, 0].mean() > 0:
+            if (ids == parcel).sum() > MARKED_PX:
                 axes.annotate(
                     str(number),
-                    (across[own].mean(), up[own].mean()),
+                    tuple(np.argwhere(ids == parcel).mean(axis=0)[::-1]),
                     (11 * (number - 2), 12),  # fanned out, since parcels may be neighbours
                     textcoords="offset points",
                     ha="center",
@@ -130,32 +117,30 @@ def draw_views(
         )
 
 
-def _render(
-    side: int, view: str, eye_x: int, labels: np.ndarray, colours: np.ndarray
+def render(
+    colours: np.ndarray, hemisphere: int, view: str, width_px: int = RENDER_PX
 ) -> np.ndarray:
-    """One view as cropped RGBA pixels, which keeps 65,000 triangles out of the SVG."""
-    vertices, normals, faces = (both[side] for both in inflated())
+    """One view of `Painted.colours` as (height, width, 3) uint8, on white."""
+    ids, light = _pixels(len(colours) - 1, hemisphere, view, width_px)
+    return (255 * np.where(light[..., None] > 0, colours[ids] * light[..., None], 1)).astype("u1")
+
+
+@cache
+def _pixels(parcels: int, hemisphere: int, view: str, width_px: int) -> tuple[np.ndarray, ...]:
+    """Each pixel's parcel and brightness, which is 0 off the cortex. No two parcels are blended."""
+    everything = inflated()[0].reshape(-1, 3)[:, 1:]
+    centre, size = (everything.max(0) + everything.min(0)) / 2, np.ptp(everything, axis=0) + 4
+    vertices, normals, faces = (both[hemisphere] for both in inflated())
+    eye_x = -1 if (hemisphere == 0) == (view == "lateral") else 1
     facing = eye_x * normals[:, 0]
-    lit = colours[labels] * (AMBIENT + (1 - AMBIENT) * facing.clip(0, 1)[:, None] ** 0.8)
-    figure = Figure(figsize=(1, 1), dpi=RENDER_PX, facecolor="none")
-    axes = figure.add_axes((0, 0, 1, 1), projection="3d", proj_type="ortho", facecolor="none")
-    # Each vertex has its own entry in the colour map, in the order of the parcels, so a face's
-    # median is a vertex of the parcel that holds most of it and no two values are averaged.
-    order = np.argsort(labels, kind="stable")
-    plot_surf(
-        (vertices.copy(), faces[(facing[faces] > 0).any(axis=1)]),
-        np.argsort(order) + 0.5,
-        hemi=HEMISPHERES[side],
-        view=view,
-        cmap=ListedColormap(lit[order]),
-        vmin=0,
-        vmax=len(lit),
-        avg_method="median",
-        colorbar=False,
-        axes=axes,
-    )
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    pixels = np.asarray(canvas.buffer_rgba())
-    drawn = pixels[..., 3] > 0
-    return pixels[drawn.any(axis=1)][:, drawn.any(axis=0)]
+    places = ((vertices[:, 1:] - centre) * [eye_x, -1] + size / 2) * width_px / size[0]
+    faces = faces[(facing[faces] > 0).any(axis=1)]
+    faces = faces[np.argsort(eye_x * vertices[faces, 0].mean(axis=1))]  # the nearest is drawn last
+    image = Image.new("I", (width_px, round(width_px * size[1] / size[0])), -1)
+    draw = ImageDraw.Draw(image)
+    for index, corners in enumerate(places[faces].reshape(-1, 6).tolist()):
+        draw.polygon(corners, index)
+    face = np.asarray(image)
+    ids = np.median(vertex_labels(parcels)[hemisphere][faces], axis=1).astype(int)
+    light = AMBIENT + (1 - AMBIENT) * facing[faces].mean(axis=1).clip(0, 1) ** 0.8
+    return ids[face] * (face >= 0), light[face] * (face >= 0)

@@ -1,21 +1,25 @@
-"""Score tables with planted answers, and the stages run on them as the rules would run them."""
+"""Score tables with planted answers, and the rules' functions called on them."""
 
-from importlib import import_module
 from itertools import combinations, permutations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from neuroworld.plan import interpret, report
-from neuroworld.plan.project import open_project
-from neuroworld.stages.job import Job
 from pydantic_core import to_jsonable_python
 
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.config import Config
 from neuroworld.fmri.parcels import finish_table, named_parcels
 from neuroworld.fmri.schaefer import schaefer_names
+from neuroworld.interpretation.figure_tables import write_table
+from neuroworld.interpretation.term_maps import write_term_tables
+from neuroworld.jobs import figures
+from neuroworld.jobs.check import open_studies
+from neuroworld.report.page import write_page
+from neuroworld.report.style import write_figure
+from neuroworld.settings import Job
 from neuroworld.simulation.brain import ABSENT, planted_parcels
+from neuroworld.simulation.literature import write_sources
 
 CAPTIONS = sorted((Path(__file__).parents[2] / "workflow/report").glob("*.rst"))
 IDS = np.arange(1, 1001)
@@ -23,10 +27,10 @@ KEY = {"split": "given", "horizon": 20, "metric": "pearson"}
 SUBJECT = "<script>alert('$x^$')</script>"
 
 
-def simulated_project(folder, dataset=(), **config):
+def simulated_study(folder, dataset=(), **config):
     datasets = {"demo": {"layout": "simulated", **dict(dataset)}}
     defaults = {"results": folder, "datasets": datasets, "models": ["neuroworld", "ar"]}
-    return open_project(Config(**defaults | config))
+    return open_studies(Config(**defaults | config))[0]
 
 
 def summaries(scores, *, mismatch, share, margin=0.01):
@@ -70,8 +74,7 @@ def by_parcel(key):
     return pd.concat(tables)
 
 
-def write_results(project):
-    study = project.studies["demo"]
+def write_results(study):
     key = KEY | {"split": study.splits[0], "model": "neuroworld", "seed": 0, "modalities": "all"}
     key |= {"condition": "rollout"}
     steps, volumes, parcels = np.arange(1, 21), np.arange(40), by_parcel(key)
@@ -127,40 +130,45 @@ def write_results(project):
     tables |= {"by_parcel": parcels}
     tables["parcels"] = finish_table(named_parcels(IDS, schaefer_names(1000)), 1000)
     for name, table in tables.items():
-        write_tsv(Path(interpret.table_path(study, name)), table)
-    for path in report.page_inputs(project)["tables"]:
+        write_tsv(figures.table_path(study, name), table)
+    for path in paper_tables(study):
         write_tsv(Path(path), pd.DataFrame({"<b>data set</b>": [SUBJECT], "hours": [0.5]}))
 
 
-def run(recipe, inputs, **outputs):
-    inputs = {name: [Path(p) for p in np.atleast_1d(paths)] for name, paths in inputs.items()}
-    job = Job(to_jsonable_python(recipe.settings), "", inputs, outputs)
-    import_module(f"neuroworld.stages.{recipe.stage}").run(job)
+def paper_tables(study):
+    return [study.config.results / f"tables/table{number}.tsv" for number in (1, 2, 3)]
 
 
-def build_terms(project, kind):
-    sources = interpret.sources(project, kind, "1000")
-    if kind == "simulated":
-        run(interpret.simulated_literature(project, "1000"), {}, sources=Path(sources[0]))
-    wanted = interpret.figure_inputs(project, "demo", "alignment_gain")
-    outputs = {name: Path(wanted[f"term_{name}"]) for name in ("maps", "profiles")}
-    run(interpret.term_tables(project, kind, "1000"), {"sources": sources}, **outputs)
+def term_tables(study):
+    return {name: study.config.results / f"literature/{name}.tsv" for name in ("maps", "profiles")}
 
 
-def build_table(project, figure):
-    path = project.studies["demo"].folder / f"figures/{figure}.tsv"
-    inputs = interpret.figure_inputs(project, "demo", figure)
-    run(interpret.figure_table(project, "demo", figure), inputs, table=path)
+def build_terms(study):
+    decoding, sources = study.config.decoding, study.config.results / "literature/sources.json"
+    if not decoding.table:
+        write_sources(1000, sources, Job())
+    thresholds = decoding.weight_threshold, decoding.min_z
+    write_term_tables(1000, [sources], *thresholds, term_tables(study), decoding.table)
+
+
+def build_table(study, figure):
+    path, row = study.folder / f"figures/{figure}.tsv", figures.FIGURES[figure]
+    inputs = {name: figures.table_path(study, name) for name in ("scores", "parcels", row.table)}
+    if row.built_in == figures.GAINS:
+        inputs |= {f"term_{name}": file for name, file in term_tables(study).items()}
+    settings = to_jsonable_python(figures.figure_settings(study, figure))
+    write_table(figure, row.built_in, settings, inputs, path)
     return read_tsv(path)
 
 
-def draw(project, figure, suffixes=("png",)):
-    stem = project.studies["demo"].folder / "figures" / figure
+def draw(study, figure, suffixes=("png",)):
+    stem = study.folder / "figures" / figure
     outputs = {suffix: stem.with_suffix(f".{suffix}") for suffix in suffixes}
-    run(report.drawing(project, "demo", figure), {"table": f"{stem}.tsv"}, **outputs)
+    write_figure(figure, figures.FIGURES[figure].drawn_in, stem.with_suffix(".tsv"), outputs)
 
 
-def build_page(project):
-    path = project.config.results / "report.html"
-    run(report.page(project), report.page_inputs(project) | {"captions": CAPTIONS}, page=path)
+def build_page(study):
+    path, captions = study.config.results / "report.html", {p.stem: p.read_text() for p in CAPTIONS}
+    settings = to_jsonable_python(figures.report_settings([study]))
+    write_page(settings, paper_tables(study), captions, path)
     return path.read_text()

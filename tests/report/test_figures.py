@@ -9,17 +9,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from neuroworld.plan.interpret import FIGURES
 from PIL import Image
 
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.interpretation.figure_tables import Selection
 from neuroworld.interpretation.gains import multimodal_gain
-from neuroworld.report import paint, style, views
+from neuroworld.jobs import figures
+from neuroworld.report import cortex, style
 from neuroworld.simulation.brain import ABSENT, planted_parcels
 from neuroworld.simulation.literature import PLANTED_TERMS
 from tests.report import planted
 from tests.stimuli.movies import beep, counter_frames, counter_of, write_media
+
+FIGURES = [name for name, figure in figures.FIGURES.items() if figure.table]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -27,38 +29,37 @@ def small_pictures():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(style.RC, "savefig.dpi", 40)
         patch.setitem(style.RC, "savefig.bbox", "standard")
-        patch.setattr(views, "RENDER_PX", 150)
         yield
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
+def study(tmp_path_factory):
     """Its first movie counts its frames, ten a second, and beeps at 2 s."""
-    project = planted.simulated_project(tmp_path_factory.mktemp("results"), decoding={"spins": 99})
-    planted.write_results(project)
-    planted.build_terms(project, "simulated")
-    (movie,) = next(iter(project.studies["demo"].tables.stimuli.values())).video
+    study = planted.simulated_study(tmp_path_factory.mktemp("results"), decoding={"spins": 99})
+    planted.write_results(study)
+    planted.build_terms(study)
+    (movie,) = next(iter(study.tables.stimuli.values())).video
     movie.parent.mkdir(parents=True)
     write_media(movie, counter_frames(40), np.arange(40) / 10, [beep(2.0, 4.0)])
-    return project
+    return study
 
 
 @pytest.fixture(scope="module")
-def tables(project):
-    return {figure: planted.build_table(project, figure) for figure in FIGURES}
+def tables(study):
+    return {figure: planted.build_table(study, figure) for figure in FIGURES}
 
 
 @pytest.fixture(scope="module")
-def page(project, tables):
+def page(study, tables):
     for figure in tables:
-        planted.draw(project, figure)
-    return planted.build_page(project)
+        planted.draw(study, figure)
+    return planted.build_page(study)
 
 
 def test_each_modality_wins_and_colours_its_planted_parcels(tables):
     mosaic = tables["mosaic"]
     winners = mosaic[mosaic["wins"]].set_index("id")["modality"]
-    colours = paint.paint_mosaic(mosaic).colours
+    colours = cortex.paint_mosaic(mosaic).colours
     for channel, modality in enumerate(["text", "audio", "video"]):
         ids = planted_parcels()[modality]
         assert set(winners[ids]) == {modality}
@@ -83,17 +84,17 @@ def test_a_supplied_table_ranks_its_planted_match_first(tmp_path):
     maps.loc[3] = np.isin(planted.IDS, np.concatenate(list(planted_parcels().values()))) * 1.0
     write_tsv(tmp_path / "mine.tsv", maps.iloc[:, ::-1].assign(term=[*"abcde"]))
     decoding = {"table": tmp_path / "mine.tsv", "spins": 200}
-    project = planted.simulated_project(tmp_path, decoding=decoding)
-    planted.write_results(project)
-    planted.build_terms(project, "supplied")
-    terms = planted.build_table(project, "alignment_gain").query("kind == 'term'")
+    study = planted.simulated_study(tmp_path, decoding=decoding)
+    planted.write_results(study)
+    planted.build_terms(study)
+    terms = planted.build_table(study, "alignment_gain").query("kind == 'term'")
     assert terms["term"].iloc[0] == "d"
     assert list(terms["passed"]) == [True, False, False, False, False]
 
 
-def test_a_test_film_too_short_for_mismatch_is_said_to_be(project, tmp_path):
-    shutil.copytree(project.config.results / "literature", tmp_path / "literature")
-    short = planted.simulated_project(tmp_path)
+def test_a_test_film_too_short_for_mismatch_is_said_to_be(study, tmp_path):
+    shutil.copytree(study.config.results / "literature", tmp_path / "literature")
+    short = planted.simulated_study(tmp_path)
     planted.write_results(short)
     scores = tmp_path / "demo/scores/by_parcel.tsv"
     write_tsv(scores, read_tsv(scores).query("condition != 'mismatch'"))
@@ -131,9 +132,9 @@ def test_the_strip_puts_frames_and_sound_at_their_times(tables):
 def test_a_parcel_is_drawn_where_it_lies():
     """Left visual cortex is at the back of the left views, and in neither right one."""
     left_visual = pd.Series(np.isin(planted.IDS, planted_parcels()["video"]) & (planted.IDS <= 500))
-    painted = paint.paint_differences(left_visual * 0.2)
+    painted = cortex.paint_differences(left_visual * 0.2)
     assert painted.scale.get_clim() == (-0.2, 0.2)
-    views.draw_views(figure := Figure(), painted)
+    cortex.draw_views(figure := Figure(), painted)
     places = {}
     for axes in figure.axes[:4]:
         pixels = axes.images[0].get_array().astype(int)
@@ -147,12 +148,12 @@ def test_a_parcel_is_drawn_where_it_lies():
     }
 
 
-def test_figures_and_their_tables_say_simulated_and_not_past_only(project, tables):
+def test_figures_and_their_tables_say_simulated_and_not_past_only(study, tables):
     for table in tables.values():
         assert set(table["data"]) == {"simulated"}
         assert set(table["inputs"]) == {"whole-run cleaning"}
-    planted.draw(project, "lag", ["svg"])
-    svg = (project.studies["demo"].folder / "figures/lag.svg").read_text()
+    planted.draw(study, "lag", ["svg"])
+    svg = (study.folder / "figures/lag.svg").read_text()
     assert "Simulated data. Not past-only: whole-run cleaning." in svg
     assert "video, peak at 5 s" in svg
 
@@ -169,9 +170,9 @@ def test_the_page_is_offline_labelled_and_escaped(page):
     assert "<td>10.0%</td>" in page  # censoring, weighted by volumes
 
 
-def test_the_rotatable_cortex_holds_the_figures_values(project, page):
+def test_the_rotatable_cortex_holds_the_figures_values(study, page):
     study = json.loads(re.search('<script type="application/json">(.*?)</script>', page)[1])
-    pearson = read_tsv(Path(project.studies["demo"].folder, "figures/cortex.tsv"))["pearson"]
+    pearson = read_tsv(Path(study.folder, "figures/cortex.tsv"))["pearson"]
     assert study["layers"][0]["values"][903] == f"{pearson[903]:.3f}"
     assert {layer["values"][532] for layer in study["layers"]} == {"no data"}
     assert len(study["layers"]) == 5
@@ -180,13 +181,13 @@ def test_the_rotatable_cortex_holds_the_figures_values(project, page):
 def test_a_page_names_what_it_leaves_out_and_what_the_config_adds(tmp_path):
     dataset = {"parcellation": {"atlas": "schaefer500"}}
     config = {"ablate": [], "leave_out": {}, "features": {"preset": "fast"}}
-    project = planted.simulated_project(tmp_path, dataset, **config)
-    planted.write_results(project)
+    study = planted.simulated_study(tmp_path, dataset, **config)
+    planted.write_results(study)
     for figure in (*FIGURES, "adaptation"):
-        stem = project.studies["demo"].folder / "figures" / figure
+        stem = study.folder / "figures" / figure
         write_tsv(stem.with_suffix(".tsv"), pd.DataFrame({"value": [0]}))
         Image.new("RGB", (4, 4)).save(stem.with_suffix(".png"), dpi=(4, 4))
-    page = planted.build_page(project)
+    page = planted.build_page(study)
     assert "<code>mosaic</code>: the parcels have no surface" in page
     assert "<code>modalities</code>: neuroworld was not retrained" in page
     assert "<canvas" not in page

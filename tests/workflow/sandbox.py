@@ -48,6 +48,7 @@ class Sandbox:
     folder: Path  # where Snakemake runs
     config: dict
     variables: dict = field(default_factory=dict)
+    snakefile: Path | None = None  # a user's own
 
     @property
     def results(self):
@@ -86,7 +87,8 @@ class Sandbox:
             "WATCH_NOTES": str(self.folder / "notes"),
             "CUDA_VISIBLE_DEVICES": "",
         }
-        snakemake = [sys.executable, "-m", "snakemake", "-s", self.package / "workflow/Snakefile"]
+        snakefile = self.snakefile or self.package / "workflow/Snakefile"
+        snakemake = [sys.executable, "-m", "snakemake", "-s", snakefile]
         return subprocess.Popen(
             [*before, *snakemake, *arguments, "--configfile", "study.yaml"],
             cwd=self.folder,
@@ -101,7 +103,7 @@ class Sandbox:
         return output
 
     def noted(self, kind):
-        """What the last run imported, opened or tried to reach; see watch/sitecustomize.py."""
+        """What the last run imported or tried to reach; see watch/sitecustomize.py."""
         lines = (self.folder / "notes").read_text().splitlines()
         return {line.split(" ", 1)[1] for line in lines if line.startswith(kind)}
 

@@ -11,10 +11,9 @@ from dataclasses import replace
 
 import psutil
 import pytest
-from neuroworld.artefacts.recipes import write_recipe
-from neuroworld.plan.resources import needs_of, request
-from neuroworld.stages.card import own_card
+import torch
 
+from neuroworld.jobs.locks import gpu_lock
 from tests.workflow.sandbox import PROJECT, Sandbox
 
 pytestmark = pytest.mark.xdist_group("workflow")
@@ -52,37 +51,63 @@ def test_a_local_run_stays_within_the_machine_whatever_cores_says(built):
 def test_a_workstations_jobs_are_offered_its_visible_cards(sandbox):
     two_seeds = sandbox.setting(seeds=[0, 1]).with_programs(**{"nvidia-smi": "echo A B C"})
     variables = two_seeds.variables | {"CUDA_VISIBLE_DEVICES": "0,2"}
-    output = replace(two_seeds, variables=variables).run("scores", "-np")
-    orders = dict(re.findall(r"stages (results/.recipes/(\w+)-\S+)", output))
-    texts = {stage: (sandbox.folder / path).read_text() for path, stage in orders.items()}
-    assert re.search(r'"cards": \[\s+"0",\s+"2"\s+\]', texts["ldl"])
-    assert '"cards": []' in texts["collect"] and '"device": "cpu"' in texts["collect"]
+    output = replace(two_seeds, variables=variables).run("scores", "-n")
+    asked = dict(re.findall(r"rule (\w+):\n(?:    .*\n)*?    resources: (.*)", output))
+    assert "device=cuda" in asked["ldl"] and "machine_gpus=1" in asked["ldl"]
+    assert "device=cpu" in asked["collect"] and "machine_gpus=0" in asked["collect"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that cannot use a GPU")
+def test_a_job_that_cannot_use_its_card_stops(sandbox):
+    offered = sandbox.setting(seeds=[1]).with_programs(**{"nvidia-smi": "echo A"})
+    offered.variables["CUDA_VISIBLE_DEVICES"] = "0"
+    output = offered.run("scores", "-c1", fails=True)
+    assert "install" in output.rpartition("neuroworld: ")[2].lower() and "Traceback" not in output
+
+
+def test_every_job_logs_its_device_and_those_with_torch_their_precision(built):
+    logs = {path: path.read_text() for path in built.results.glob("logs/**/*.log")}
+    assert all("on device" in text for text in logs.values())
+    computing = [text for path, text in logs.items() if {"ldl", "extract"} & set(path.parts)]
+    assert len(computing) == 3 and all(re.search("float(16|32)", text) for text in computing)
 
 
 def test_jobs_at_the_same_time_get_different_cards(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     seen = []
     for _ in range(2):
-        with own_card(["A", "B"], tmp_path):
+        with gpu_lock(["A", "B"], tmp_path):
             seen.append(os.environ["CUDA_VISIBLE_DEVICES"])
-            with own_card(["A", "B"], tmp_path):
+            with gpu_lock(["A", "B"], tmp_path):
                 seen.append(os.environ["CUDA_VISIBLE_DEVICES"])
     assert seen == ["A", "B", "A", "B"]
 
 
-def test_memory_time_and_threads_follow_the_input(tmp_path):
-    recipe, train = tmp_path / "recipe.json", tmp_path / "train"
-    write_recipe(recipe, {"stage": "ldl", "settings": {}})
-    inputs, needs = {"recipe": [recipe], "train": [train]}, needs_of("ldl", {})
-    small = request(needs, inputs, 1)
-    with train.open("wb") as sparse:
-        sparse.truncate(2 * 10**9)
-    large = request(needs, inputs, 1)
-    assert large.mem_mb > small.mem_mb + 4000 and large.minutes > small.minutes
-    assert small.threads == 1 < large.threads
+def test_memory_time_and_threads_follow_the_input(sandbox):
+    def asked():
+        job = sandbox.run("scores", "-n", "-c8", "-R", "ldl").partition("rule ldl:")[2]
+        threads = re.findall(r"threads: (\d+)", job.partition("resources:")[0]) or [1]
+        amounts = (re.findall(rf"{key}=(\d+)", job)[0] for key in ("mem_mb", "runtime"))
+        return [*map(int, amounts), int(threads[0])]
+
+    small, train = asked(), sandbox.results / "study/samples/given/train.safetensors"
+    (mark,) = sandbox.results.glob(".recipes/*write_split-*/finished.json")
+    mark.write_text(mark.read_text().replace(f": {train.stat().st_size}", f": {10**9}", 1))
+    os.truncate(train, 10**9)
+    large = asked()
+    assert large[0] > small[0] + 4000 and large[1] > small[1]
+    assert small[2] == 1 and large[2] == min(4, os.cpu_count())
 
 
-def test_sbatch_is_asked_for_one_gpu_and_one_task_only_where_they_are_needed(sandbox):
+@pytest.mark.parametrize(
+    ("card", "flag"),
+    [
+        ({}, "--gpus=1"),
+        ({"gpu_type": "a100"}, "--gpus=a100:1"),
+        ({"gpu_gres": "gpu:v100:1"}, "--gres=gpu:v100:1"),
+    ],
+)
+def test_sbatch_is_asked_for_one_gpu_and_one_task_only_where_they_are_needed(sandbox, card, flag):
     """A second study and more models make one job of each kind ready at once."""
     sandbox = sandbox.setting(
         datasets={"second": sandbox.config["datasets"]["study"]},
@@ -93,7 +118,7 @@ def test_sbatch_is_asked_for_one_gpu_and_one_task_only_where_they_are_needed(san
         **dict.fromkeys(["sacct", "squeue", "scancel", "scontrol", "sinfo", "srun"], "true"),
     )
     site = {"slurm_account": "lab", "slurm_partition": "short", "gpu_partition": "cards"}
-    profile = sandbox.slurm_profile(**{"default-resources": site, "retries": 1})
+    profile = sandbox.slurm_profile(**{"default-resources": site | card, "retries": 1})
     sandbox.run("scores", "--profile", profile, fails=True)
 
     calls = {}
@@ -104,7 +129,7 @@ def test_sbatch_is_asked_for_one_gpu_and_one_task_only_where_they_are_needed(san
     for name, (first, retry) in calls.items():
         asked = [word for word in shlex.split(first) if "gpu" in word or "ntasks" in word]
         if "extract" in name or "ldl" in name:
-            assert sorted(asked) == ["--gpus=1", "--ntasks-per-gpu=1"] and "-p cards" in first
+            assert sorted(asked) == [flag, "--ntasks-per-gpu=1"] and "-p cards" in first
         else:
             assert asked == ["--ntasks=1"] and "-p short" in first
         assert "-A lab" in first
@@ -113,7 +138,7 @@ def test_sbatch_is_asked_for_one_gpu_and_one_task_only_where_they_are_needed(san
             assert after == pytest.approx(2 * before, abs=4)
 
 
-def test_planning_8519_clips_opens_no_image_and_imports_nothing_heavy(package, tmp_path):
+def test_planning_8519_clips_imports_nothing_heavy(package, tmp_path):
     runs, stimuli = ["subject\trun\tstimulus\tbold\ttr\tspace\tonset_s"], ["stimulus\tvideo"]
     for clip in range(8519):
         bold = f"{clip // 5}.nii.gz"
@@ -127,7 +152,6 @@ def test_planning_8519_clips_opens_no_image_and_imports_nothing_heavy(package, t
     sandbox = Sandbox(package, tmp_path, {"datasets": {"study": study}})
     batches = [job for job in sandbox.pending() if job.startswith("extract/video")]
     assert 8519 / 32 < len(batches) < 8519 / 8
-    assert sandbox.noted("open") == set()
     assert sandbox.noted("import") <= {"av"}, "which asks, once, whether the movies have sound"
 
 

@@ -3,21 +3,21 @@
 import json
 import logging
 import os
+import shutil
 import signal
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from neuroworld.artefacts.recipes import is_finished
-from neuroworld.plan.machine import check_room
-from neuroworld.stages.__main__ import main
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
-from neuroworld.errors import InputError
+from neuroworld.jobs.recipe import is_finished
+from neuroworld.jobs.run import run_job
 from neuroworld.training import loop
 from neuroworld.world import ldl, lrd
 from tests.workflow.sandbox import edited, merged
@@ -25,21 +25,46 @@ from tests.workflow.sandbox import edited, merged
 pytestmark = pytest.mark.xdist_group("workflow")
 
 
-class Rerun:
-    """One job of the built study, run again in this process, perhaps with other settings."""
+class Named(dict):
+    """As Snakemake's lists of files, which iterate over values."""
 
-    def __init__(self, sandbox, stage):
-        (self.order,) = sandbox.results.glob(f".recipes/{stage}-*/order-*.json")
-        order = json.loads(self.order.read_text())
-        self.folder = sandbox.folder
-        self.recipe = self.folder / order["inputs"]["recipe"][0]
-        self.output = self.folder / next(iter(order["outputs"].values()))
+    def __iter__(self):
+        return iter(self.values())
+
+
+SAMPLES = {name: f"results/study/samples/given/{name}.safetensors" for name in ("train", "val")}
+WORLD = "results/study/dynamics/given/neuroworld/all/0/world.safetensors"
+WEIGHTS = "results/study/models/given/neuroworld/all/0/weights.safetensors"
+JOBS = {
+    "ldl": ("write_dynamics", SAMPLES, {"weights": WORLD}),
+    "lrd": ("write_readout", SAMPLES | {"world": WORLD}, {"weights": WEIGHTS}),
+    "stage": ("table.write_tables", {}, {n: f"results/study/{n}.tsv" for n in ("runs", "stimuli")}),
+}
+
+
+class Rerun:
+    """One job of the built study, run again in this process, perhaps with other arguments."""
+
+    def __init__(self, sandbox, rule, **compute):
+        function, inputs, outputs = JOBS[rule]
+        (mark,) = sandbox.results.glob(f".recipes/*{function}-*/finished.json")
+        self.recipe = mark.with_name(json.loads(mark.read_text())["recipe"])
+        self.folder, self.output = sandbox.folder, sandbox.folder / next(iter(outputs.values()))
+        self.snakemake = SimpleNamespace(
+            input=Named(inputs, recipe=str(self.recipe)),
+            output=Named(outputs),
+            log=["log"],
+            threads=1,
+            resources={"device": "cpu"},
+            config={"compute": compute},
+        )
 
     def __call__(self, **changes):
         """The exit status and the log."""
-        self.recipe.write_text(json.dumps(merged(json.loads(self.recipe.read_text()), changes)))
+        arguments = self.recipe.with_suffix(".arguments")
+        arguments.write_text(json.dumps(merged(json.loads(arguments.read_text()), changes)))
         with chdir(self.folder):
-            return main(str(self.order), "log"), Path("log").read_text()
+            return run_job(self.snakemake), Path("log").read_text()
 
     def result(self, **changes):
         status, log = self(**changes)
@@ -91,8 +116,8 @@ def raising(error):
     return act
 
 
-def rate(learning_rate):
-    return {"values": {"schedule": {"learning_rate": learning_rate}}}
+def rate(learning_rate, stage="dynamics"):
+    return {"settings": {stage: {"schedule": {"learning_rate": learning_rate}}}}
 
 
 @pytest.mark.parametrize("stage", ["ldl", "lrd"])
@@ -111,13 +136,12 @@ def test_training_resumes_from_sigterm_to_the_same_result(sandbox, monkeypatch, 
 
 
 def test_snakemake_resumes_from_the_timers_checkpoint(sandbox, monkeypatch):
-    job = Rerun(sandbox, "ldl")
+    job = Rerun(sandbox, "ldl", checkpoint_every_s=1e-9)
     weights, _ = job.stored()
-    job.order.write_text(job.order.read_text().replace("120.0", "1e-9"))
     at_steps(monkeypatch, {5}, raising(KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         job()
-    left_by_a_kill = job.output.with_name(".partial-0-world.safetensors")
+    left_by_a_kill = job.output.with_name(".partial-0123abcd-world.safetensors")
     left_by_a_kill.touch()
     output = sandbox.run(job.output.relative_to(sandbox.folder), "-c1")
     assert "Resuming LDL after step 4" in output and not left_by_a_kill.exists()
@@ -127,10 +151,10 @@ def test_snakemake_resumes_from_the_timers_checkpoint(sandbox, monkeypatch):
 
 def test_a_checkpoint_of_another_learning_rate_is_ignored(sandbox, monkeypatch):
     job = Rerun(sandbox, "ldl")
-    afresh = job.result(settings=rate(1e-3))
+    afresh = job.result(fit=rate(1e-3))
     at_steps(monkeypatch, {4}, terminate)
-    assert job(settings=rate(1e-2))[0] == 1
-    np.testing.assert_equal(job.result(settings=rate(1e-3)), afresh)
+    assert job(fit=rate(1e-2))[0] == 1
+    np.testing.assert_equal(job.result(fit=rate(1e-3)), afresh)
 
 
 def test_running_out_of_gpu_memory_changes_no_result_or_else_says_so(sandbox, monkeypatch):
@@ -146,7 +170,7 @@ def test_running_out_of_gpu_memory_changes_no_result_or_else_says_so(sandbox, mo
 def test_a_non_finite_loss_stops_and_leaves_the_last_result(sandbox):
     job = Rerun(sandbox, "lrd")
     before = job.output.read_bytes()
-    status, log = job(settings=rate(1e30))
+    status, log = job(fit=rate(1e30, "readout"))
     assert status == 1 and "loss is not finite" in log and "Traceback" not in log
     assert job.output.read_bytes() == before and not is_finished(job.recipe)
 
@@ -162,16 +186,11 @@ def test_a_full_disk_stops_and_leaves_the_last_result(sandbox, monkeypatch):
     assert job.output.read_bytes() == before and not list(sandbox.results.rglob(".partial-*"))
 
 
-def test_results_that_cannot_be_written_are_refused_before_planning(tmp_path):
-    (tmp_path / "file").touch()
-    with pytest.raises(InputError, match="file/results cannot be written to"):
-        check_room(tmp_path / "file/results")
-
-
 def test_a_job_whose_code_was_edited_after_planning_does_not_count_as_finished(sandbox):
     job = Rerun(sandbox, "stage")
     assert job()[0] == 0 and is_finished(job.recipe)
-    assert job(code="older")[0] == 0 and not is_finished(job.recipe)
+    job.recipe.write_text(json.dumps(json.loads(job.recipe.read_text()) | {"code": "older"}))
+    assert job()[0] == 0 and not is_finished(job.recipe)
 
 
 def assert_one_message(output, *words):
@@ -192,6 +211,32 @@ def test_a_missing_file_gets_one_message_and_costs_no_result(sandbox):
 
 
 def test_a_failed_job_gets_one_message(sandbox):
-    (sandbox.results / "study/samples/given/val.safetensors").write_text("damaged")
+    val = sandbox.results / "study/samples/given/val.safetensors"
+    val.write_bytes(bytes(val.stat().st_size))
     output = sandbox.run("results/study/samples/given/audit.tsv", "-c1", fails=True)
     assert_one_message(output, "val.safetensors", "delete it")
+
+
+@pytest.mark.skipif(not (os.geteuid() or shutil.which("setpriv")), reason="root writes anywhere")
+def test_an_unwritable_subfolder_is_not_taken_for_up_to_date(sandbox):
+    for folder in sandbox.results.glob(".recipes/*/"):
+        folder.chmod(0o555)
+    as_user = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    changed = sandbox.setting(horizons=[4])
+    output = changed.run("scores", "-c1", fails=True, before=[] if os.geteuid() else as_user)
+    assert_one_message(output, "Permission denied")
+
+
+def test_a_second_run_is_refused_but_a_dry_run_is_not(sandbox):
+    (sandbox.results / ".recipes/lock").write_text("another-node, process 7")
+    assert_one_message(sandbox.run("scores", "-c1", fails=True), "in use", "another-node")
+    assert sandbox.pending() == set()
+
+
+def test_results_in_the_current_folder_notice_a_replaced_file(sandbox, tmp_path):
+    root = shutil.copytree(sandbox.config["datasets"]["study"]["root"], tmp_path / "data")
+    here = sandbox.setting(results=".", datasets={"study": {"root": "data"}})
+    here.run("study/bold/s1.json", "-c1")
+    shutil.copyfile(root / "s3-a.npy", root / "s1-a.npy")
+    os.utime(root / "s1-a.npy", (1e9, 1e9))
+    assert "rule parcellate" in here.run("study/bold/s1.json", "-n")

@@ -1,10 +1,17 @@
-"""The table of docs/reruns.md, always with `.snakemake/` deleted."""
+"""The table of docs/reruns.md. A sandbox starts with no `.snakemake/`."""
 
+import filecmp
 import os
+import re
+import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from neuroworld.artefacts.features import read_features
+from neuroworld.artefacts.series import read_series
 from tests.workflow.sandbox import edited
 from tests.workflow.studies import SIDES, run_row, stimulus_row
 
@@ -54,9 +61,18 @@ def test_code_reruns_its_own_stage_onward(sandbox, module, jobs):
         assert computing(sandbox) - {"quality/given"} == jobs - {"quality/given"}
 
 
-def test_a_figures_code_reruns_it_and_the_report(sandbox):
-    with edited(sandbox.package / "report/figures/steps.py", appended("CHANGED = 1\n")):
-        assert sandbox.pending() == {"draw/steps", "report"}
+def test_a_figures_code_reruns_the_drawing_and_the_report(sandbox):
+    with edited(sandbox.package / "report/plots.py", appended("CHANGED = 1\n")):
+        jobs = sandbox.pending()
+    assert {"draw/steps", "report"} <= jobs
+    assert {job.partition("/")[0] for job in jobs} == {"draw", "report"}
+
+
+def test_installing_again_reruns_nothing(sandbox, tmp_path):
+    fresh = shutil.copytree(
+        sandbox.package, tmp_path / "site/neuroworld", copy_function=shutil.copy
+    )
+    assert replace(sandbox, package=fresh).pending() == set()
 
 
 @pytest.mark.parametrize(
@@ -103,7 +119,7 @@ def test_replaced_files_rerun_what_was_made_from_them_even_if_they_are_older(san
     ):
         for name in ("s2-b.npy", "words-a.tsv"):
             os.utime(root / name, (1e9, 1e9))
-        assert computing(sandbox) == {"parcellate/s2", "extract/text-1", *TRAINING}
+        assert computing(sandbox) == {"stage", "parcellate/s2", "extract/text-1", *TRAINING}
 
 
 def test_a_setting_that_is_tried_and_taken_back_leaves_nothing_stale(sandbox):
@@ -114,3 +130,58 @@ def test_a_setting_that_is_tried_and_taken_back_leaves_nothing_stale(sandbox):
     other.run(f"results/study/evaluation/{FIT}/summary.tsv", "-c1")  # as if stopped after it
     assert computing(other) == DESCRIBING
     assert computing(sandbox) == SCORING
+
+
+@pytest.mark.parametrize(
+    ("file", "job"),
+    [
+        ("bold/s1/a.safetensors", "parcellate/s1"),
+        ("features/text/batch-1/a.safetensors", "extract/text-1"),
+        ("scores.tsv", "collect"),
+    ],
+)
+@pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 300)])
+def test_a_deleted_or_truncated_result_is_pending(sandbox, file, job, damage):
+    damage(sandbox.results / "study" / file)
+    assert job in sandbox.pending()
+
+
+def test_a_truncated_series_and_cache_entry_are_made_again(sandbox):
+    files = ["bold/s1/a.safetensors", "features/text/batch-1/a.safetensors"]
+    series, features = (sandbox.results / "study" / file for file in files)
+    before = read_series(series).values, read_features(features).values
+    cached = [
+        p
+        for p in sandbox.results.glob("feature_cache/*/*/*")
+        if filecmp.cmp(p, features, shallow=False)
+    ]
+    for path in (series, features, *cached):
+        os.truncate(path, 300)
+    sandbox.run("parcels", "features", "-c1")
+    np.testing.assert_equal((read_series(series).values, read_features(features).values), before)
+
+
+def test_moving_the_data_or_the_results_reruns_no_work(sandbox, root, tmp_path):
+    def at(folder, **config):
+        return sandbox.setting(datasets={"study": {"root": tmp_path / folder}}, **config)
+
+    shutil.copytree(root, tmp_path / "first")
+    at("first").run("results/study/bold/s1.json", "-c1", "--force")  # now Snakemake has a record
+    (tmp_path / "first").rename(tmp_path / "second {moved}")
+    assert "Nothing to be done" in at("second {moved}").run("parcels", "features", "-n")
+    sandbox.results.rename(tmp_path / "renamed")
+    moved = at("second {moved}", results="renamed")
+    assert "Nothing to be done" in moved.run("parcels", "features", "-n")
+    assert "Finished" in moved.run("renamed/study/bold/s1.json", "-c1", "--force")
+
+
+def test_renamed_results_need_only_the_report_again(sandbox, tmp_path):
+    sandbox.results.rename(tmp_path / "renamed")
+    output = sandbox.setting(results="renamed").run("all", "-n")
+    assert set(re.findall(r"rule (\w+):", output)) <= {"report", "all"}
+
+
+def test_scores_keeps_no_ablation_that_it_would_have_to_train(sandbox):
+    ablated = sandbox.setting(ablate=["neuroworld"])
+    assert not any("/none/" in job for job in ablated.pending("scores"))
+    assert "ldl/given/neuroworld/none/0" in ablated.pending("all")

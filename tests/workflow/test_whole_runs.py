@@ -42,7 +42,7 @@ def assert_same_scores(sandbox, local, tolerance):
 
 @pytest.mark.skipif(os.geteuid() or not shutil.which("slurmd"), reason="needs SLURM and root")
 def test_real_slurm_with_no_network_gives_the_local_scores(local, tmp_path):
-    cluster = replace(local, folder=tmp_path)
+    cluster = replace(local, folder=tmp_path).setting(compute={"device": "cpu"})
     cluster.run("fetch", "-c2")
     site = {
         "default-resources": {"slurm_partition": "cpu", "gpu_partition": "gpu"},

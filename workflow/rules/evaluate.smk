@@ -19,7 +19,7 @@ ABLATIONS_BUILT = CONFIG.results / ".recipes/ablations"
 def ablations_key():
     """Changes with the config, the user's files, and any code up to scoring."""
     code = ["fmri.parcellate", "stimuli.extract", "stimuli.events", "samples.assemble"]
-    code += [f"stimuli.{name}" for each in EVERY_STUDY for name in each.backbones]
+    code += [m for each in EVERY_STUDY for name in each.backbones for m in backbone_modules(name)]
     code += ["models.fitting", "evaluation.score", *(MODELS[m].module for m in CONFIG.models)]
     settings = CONFIG.model_dump(exclude={"compute", "decoding", "leave_out", "results"})
     return digest([settings, inputs_digest(EVERY_STUDY), fingerprint(code)])

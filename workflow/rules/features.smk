@@ -1,5 +1,7 @@
 # From movies, transcripts and annotations to features, once per stimulus.
 
+from neuroworld.stimuli.settings import backbone_modules
+
 WEIGHTS = str(CONFIG.results / "backbones/{backbone}.json")
 TRANSCRIPTS = f"{DATASET}/transcripts/batch-{{batch}}.json"
 ADAPTED = {CONFIG.features.video.reader, CONFIG.features.audio.resampler} != {"pyav"}
@@ -85,7 +87,7 @@ rule extract:
         transcripts=transcripts,
         recipe=recipe(
             "stimuli.extract:write_batch",
-            plugins=lambda w: [f"stimuli.{w.modality}"],
+            plugins=lambda w: backbone_modules(w.modality),
             modality=lambda w: w.modality,
             settings=lambda w: getattr(CONFIG.features, w.modality),
             stimuli=batch,

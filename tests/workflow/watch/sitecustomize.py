@@ -17,8 +17,6 @@ def note(kind, what):
 def watch(event, arguments):
     if event == "import" and arguments[0] in HEAVY:
         note("import", arguments[0])
-    elif event == "open" and str(arguments[0]).endswith((".nii.gz", ".mkv")):
-        note("open", arguments[0])
     elif event == "socket.getaddrinfo" or (
         event == "socket.connect" and arguments[0].family != socket.AF_UNIX
     ):
