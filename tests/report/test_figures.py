@@ -65,7 +65,7 @@ def test_each_modality_wins_and_colours_its_planted_parcels(tables):
         assert set(winners[ids]) == {modality}
         assert set(colours[ids].argmax(axis=1)) == {channel}
     assert len(winners) == 998
-    assert (colours[[0, *ABSENT]] == paint.MISSING).all()
+    assert (colours[[0, *ABSENT]] == cortex.MISSING).all()
 
 
 def test_the_planted_terms_rank_first(tables):
@@ -171,11 +171,11 @@ def test_the_page_is_offline_labelled_and_escaped(page):
 
 
 def test_the_rotatable_cortex_holds_the_figures_values(study, page):
-    study = json.loads(re.search('<script type="application/json">(.*?)</script>', page)[1])
+    shown = json.loads(re.search('<script type="application/json">(.*?)</script>', page)[1])
     pearson = read_tsv(Path(study.folder, "figures/cortex.tsv"))["pearson"]
-    assert study["layers"][0]["values"][903] == f"{pearson[903]:.3f}"
-    assert {layer["values"][532] for layer in study["layers"]} == {"no data"}
-    assert len(study["layers"]) == 5
+    assert shown["layers"][0]["values"][903] == f"{pearson[903]:.3f}"
+    assert {layer["values"][532] for layer in shown["layers"]} == {"no data"}
+    assert len(shown["layers"]) == 5
 
 
 def test_a_page_names_what_it_leaves_out_and_what_the_config_adds(tmp_path):

@@ -15,9 +15,9 @@ def figure_files(wildcards):
 for name, figure in figures.FIGURES.items():
 
     rule:
+        """Draw one figure from its table."""
         name:
             f"draw_{name}"
-        """Draw one figure from its table."""
         input:
             table=f"{FIGURE}.tsv",
             recipe=recipe(
