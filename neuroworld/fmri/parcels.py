@@ -24,6 +24,7 @@ from neuroworld.fmri.schaefer import (
 from neuroworld.fmri.settings import AtlasSource
 from neuroworld.settings import Job
 
+IN_MEMORY = "the table of parcels"
 DETAILS = ["name", "network", "hemisphere"]
 SCHAEFER_NAME = r"^(?:\d+Networks_)?(?P<hemisphere>[LR]H)_(?P<network>[A-Za-z]+)_"
 HEMISPHERES = {"l": "LH", "lh": "LH", "left": "LH", "r": "RH", "rh": "RH", "right": "RH"}
@@ -33,13 +34,12 @@ log = logging.getLogger("neuroworld")
 
 def fetch_atlas(source: AtlasSource, parcels: Path, atlas: Path, job: Job) -> None:
     """Write a study's parcel table, and copy every atlas file that it needs into its folder."""
-    size = schaefer_size_in_name(source.files[0]) if source.files else source.schaefer_size
-    table = finish_table(_details(source, size), size)
+    table = parcel_table(source)
     log.info("%d parcels in these networks: %s", len(table), ", ".join(table["network"].unique()))
     by_space = {"own": source.files}
     for space, certain in source.spaces.items():
         try:
-            by_space[space] = schaefer_files(size or 0, space)
+            by_space[space] = schaefer_files(source.schaefer_size or 0, space)
         except InputError as error:
             if certain:
                 raise
@@ -54,15 +54,21 @@ def fetch_atlas(source: AtlasSource, parcels: Path, atlas: Path, job: Job) -> No
     write_tsv(parcels, table)
 
 
-def _details(source: AtlasSource, size: int | None) -> pd.DataFrame:
+def parcel_table(source: AtlasSource, labels: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The content of parcels.tsv. `labels` stands in for `source.labels`, and gives the order."""
+    size = schaefer_size_in_name(source.files[0]) if source.files else source.schaefer_size
+    return finish_table(_details(source, size, labels), size)
+
+
+def _details(source: AtlasSource, size: int | None, given: pd.DataFrame | None) -> pd.DataFrame:
     """By parcel id, in the order of the series' columns."""
     atlas = read_atlas(source.files) if source.files else None
     schaefer = named_parcels(range(1, size + 1), schaefer_names(size)) if size else None
-    if path := source.labels:
-        labels = read_labels(path)
+    if (table := source.labels if given is None else given) is not None:
+        labels, path = read_labels(table), table if isinstance(table, Path) else IN_MEMORY
         if schaefer is not None:
             labels = join_schaefer(labels, path, schaefer)
-        if source.labels_give_order:
+        if source.labels_give_order or given is not None:
             return labels
         labels = labels[labels.index > 0].sort_index()
         ids = atlas.ids if atlas else np.arange(1, (size or 0) + 1)
@@ -79,9 +85,9 @@ def _details(source: AtlasSource, size: int | None) -> pd.DataFrame:
     )
 
 
-def read_labels(path: Path) -> pd.DataFrame:
+def read_labels(source: Path | pd.DataFrame) -> pd.DataFrame:
     """A user's table in its own order, indexed by id, with NaN for what it leaves out."""
-    table = _read_with_ids(path)
+    table, path = _read_with_ids(source), source if isinstance(source, Path) else IN_MEMORY
     if "name" not in table:
         table = table.rename(columns={"label": "name"})
     ids = numbers(table, "id", path)
@@ -109,7 +115,7 @@ def named_parcels(ids: Sequence[int], names: Sequence[str] | None = None) -> pd.
 
 
 def check_against_image(
-    labels: pd.DataFrame, path: Path, image_ids: np.ndarray, atlas: str
+    labels: pd.DataFrame, path: Path | str, image_ids: np.ndarray, atlas: str
 ) -> None:
     """A few listed parcels may be empty, but a table of another atlas is refused."""
     unlisted, empty = np.setdiff1d(image_ids, labels.index), np.setdiff1d(labels.index, image_ids)
@@ -122,7 +128,7 @@ def check_against_image(
         log.warning("%s lists %d parcels that %s lacks; they are masked.", path, len(empty), atlas)
 
 
-def join_schaefer(labels: pd.DataFrame, path: Path, schaefer: pd.DataFrame) -> pd.DataFrame:
+def join_schaefer(labels: pd.DataFrame, path: Path | str, schaefer: pd.DataFrame) -> pd.DataFrame:
     """Complete a user's table from the atlas, unless its names are those of another order."""
     atlas = schaefer.reindex(labels.index)
     implied = labels["name"].str.extract(SCHAEFER_NAME)
@@ -154,12 +160,12 @@ def _with_parsed_names(details: pd.DataFrame) -> pd.DataFrame:
     return details.astype(object).fillna(implied[schaefer]).astype("str")
 
 
-def _read_with_ids(path: Path) -> pd.DataFrame:
-    if path.suffix == ".txt":  # FreeSurfer's and CBIG's format: an id, a name, then colours
-        rows = {n: line.split() for n, line in enumerate(read_text(path).split("\n"), 1)}
+def _read_with_ids(source: Path | pd.DataFrame) -> pd.DataFrame:
+    if isinstance(source, Path) and source.suffix == ".txt":  # FreeSurfer's: id, name, colours
+        rows = {n: line.split() for n, line in enumerate(read_text(source).split("\n"), 1)}
         rows = {n: [*cells, ""][:2] for n, cells in rows.items() if cells and cells[0][0] != "#"}
         return pd.DataFrame(rows.values(), index=list(rows), columns=["id", "name"], dtype=str)
     with suppress(InputError):  # what BIDS and TemplateFlow call it
-        if "id" not in (table := read_user_table(path, required=("index",))):
+        if "id" not in (table := read_user_table(source, ("index",))):
             return table.rename(columns={"index": "id"})
-    return read_user_table(path, required=("id",))
+    return read_user_table(source, ("id",), IN_MEMORY)

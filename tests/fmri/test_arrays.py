@@ -10,7 +10,8 @@ from neuroworld.datasets.examine import ScanInfo, inspect_scan
 from neuroworld.errors import InputError
 from neuroworld.fmri.arrays import in_parcel_order, open_array
 from neuroworld.fmri.parcellate import array_series
-from neuroworld.fmri.settings import Parcellation
+from neuroworld.fmri.parcels import parcel_table
+from neuroworld.fmri.settings import AtlasSource, Parcellation
 from tests.fmri.builders import run_jobs, text
 
 VALUES = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
@@ -114,6 +115,11 @@ def test_arrays_take_a_named_atlas(tmp_path):
     path = npy(tmp_path / "a.npy", np.tile(VALUES[:, :1], 100))
     parcels, _ = run_jobs(tmp_path, path, atlas="schaefer100")
     assert parcels.iloc[-1].tolist()[2:] == ["Default", "RH", "schaefer100"]
+
+
+def test_a_parcel_table_in_memory_gives_the_order_and_is_completed_by_the_atlas():
+    table = parcel_table(AtlasSource(schaefer_size=100), pd.DataFrame({"id": [100, 1]}))
+    assert table[["id", "network"]].to_numpy().tolist() == [[100, "Default"], [1, "Vis"]]
 
 
 def test_only_a_changed_run_is_redone(tmp_path):
