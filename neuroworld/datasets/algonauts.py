@@ -27,9 +27,7 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     viewings, unread = [], []
     for subject in settings.chosen((path.name for path in root.glob("fmri/sub-*")), faults):
         for task in tasks:
-            path = (
-                root / "fmri" / subject / "func" / f"{subject}_task-{task}_{STEM}_{ENDINGS[task]}"
-            )
+            path = root / f"fmri/{subject}/func/{subject}_task-{task}_{STEM}_{ENDINGS[task]}"
             if path.is_file():
                 viewings += _viewings(subject, path, folder, faults)
             else:

@@ -4,7 +4,6 @@ The release cuts each run 4 s after its film began. CIFTI runs are cut at the sa
 both forms have the hemodynamic delay built in, and the lag is 0.
 """
 
-import math
 import os
 from pathlib import Path
 
@@ -13,8 +12,9 @@ import numpy as np
 from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
 from neuroworld.artefacts.user_table import numbers, read_user_table
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.tables import Tables
+from neuroworld.datasets.tables import Tables, collecting
 from neuroworld.errors import InputError
+from neuroworld.samples.align import next_volume_s, volumes_in
 from neuroworld.samples.settings import Holdout
 
 TR_S, CLIP_S, DELAY_S = 0.8, 4.0, 4.0
@@ -39,23 +39,12 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     viewings, stimuli = [], {}
     for subject, files in found.items():
         for run in range(1, RUNS + 1):
-            stimulus = _stimulus(clips, subject, run)
-            try:
+            with collecting(faults):
                 scan, onset_s = (_cifti if cifti else _vectors)(root / subject, files, run)
-            except InputError as error:
-                faults.append(str(error))
-                continue
-            stimuli[stimulus.name] = stimulus
-            viewings.append(
-                Viewing(
-                    subject=subject,
-                    run=f"run-{run:02}",
-                    stimulus=stimulus.name,
-                    scan=scan,
-                    tr_s=TR_S,
-                    onset_s=onset_s,
-                )
-            )
+                stimulus = _stimulus(clips, subject, run)
+                stimuli[stimulus.name] = stimulus
+                names = {"subject": subject, "run": f"run-{run:02}", "stimulus": stimulus.name}
+                viewings.append(Viewing(**names, scan=scan, tr_s=TR_S, onset_s=onset_s))
     notes = [f"Each run starts {DELAY_S:g} s after its film, so the delay is built in."]
     if not cifti:
         notes.append("The vectors cover part of the cortex and were z-scored over all runs.")
@@ -84,7 +73,8 @@ def _stimulus(clips: Path, subject: str, run: int) -> Stimulus:
 
 
 def _vectors(subject: Path, files: dict[str, Path], run: int) -> tuple[Scan, float | None]:
-    vectors, volumes = files.get(VECTORS, subject / VECTORS), round(CLIPS_PER_RUN * CLIP_S / TR_S)
+    vectors = files.get(VECTORS, subject / VECTORS)
+    volumes = volumes_in(CLIPS_PER_RUN * CLIP_S, TR_S)
     if (vectors / f"{RUNS * volumes}.npy").exists():
         raise InputError(
             f"{vectors} has more than {RUNS} runs of {volumes} volumes, so its runs cannot be "
@@ -107,5 +97,4 @@ def _cifti(subject: Path, files: dict[str, Path], run: int) -> tuple[Scan, float
     times_s = numbers(read_user_table(path, ("videostarttime",)), "videostarttime", path)
     if np.isnan(times_s).all():
         raise InputError(f"{path} has no videoStartTime. Restore the timing log.")
-    first_volume = math.floor((times_s[~np.isnan(times_s)][0] + DELAY_S) / TR_S) + 1
-    return scan, round(first_volume * TR_S, 6)
+    return scan, next_volume_s(times_s[~np.isnan(times_s)][0] + DELAY_S, TR_S)

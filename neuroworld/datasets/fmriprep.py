@@ -3,19 +3,18 @@
 import math
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
 from neuroworld.artefacts.store import file_stamp
 from neuroworld.artefacts.user_table import numbers, read_user_table
 from neuroworld.datasets.settings import Dataset, absolute
 from neuroworld.datasets.table import plain_name, read_stimuli, surface_pair
-from neuroworld.datasets.tables import Tables, cached
+from neuroworld.datasets.tables import Tables, cached, collecting
 from neuroworld.datasets.timing import read_sidecar, run_timing
 from neuroworld.errors import InputError, listing
 from neuroworld.settings import suggest
@@ -28,8 +27,7 @@ OUTPUT_PARTS = r"_(hemi|space|cohort|res|den|desc)-[^_]+|_bold\..*"
 Entities = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     name: str  # the raw file's name without its suffix, such as `sub-01_task-movie_run-1`
     entities: Entities
     forms: dict[str, Path]  # its preprocessed files, by space as fMRIPrep's options spell it
@@ -67,10 +65,7 @@ def find_runs(files: Iterable[Path]) -> list[Run]:
 
 def choose_form(runs: list[Run], space: str | None) -> str:
     """The one space that all runs are read in: that which most of them have."""
-    counts: dict[str, int] = defaultdict(int)
-    for run in runs:
-        for form in run.forms:
-            counts[form] += 1
+    counts = Counter(form for run in runs for form in run.forms)
     for_space = [f for f in counts if space in (f, f.split(":")[0])]
     usable = for_space if space else [f for f in counts if f.split(":")[0] in SPACES]
     if not usable:
@@ -105,15 +100,15 @@ def find_events(runs: Iterable[Run], files: Iterable[Path]) -> dict[str, Path]:
     """By BIDS inheritance: the most specific table all of whose entities the run shares."""
     by_subject = defaultdict(list)
     for path, entities in _entities(files).items():
-        own = {k: v for k, v in entities.items() if k not in ("suffix", "extension")}
-        by_subject[own.get("subject")].append((len(own), path, own))
+        named = {k: v for k, v in entities.items() if k not in ("suffix", "extension")}
+        by_subject[named.get("subject")].append((len(named), path, named))
     found = {}
     for run in runs:
         tables = by_subject[run.entities.get("subject")] + by_subject[None]
         fitting = [
             (size, path)
-            for size, path, own in tables
-            if all(run.entities.get(key) == value for key, value in own.items())
+            for size, path, named in tables
+            if all(run.entities.get(key) == value for key, value in named.items())
         ]
         if fitting:
             found[run.name] = max(fitting)[1]
@@ -217,10 +212,8 @@ def _index(settings: Dataset, bold: list[Path], events: list[Path]) -> dict[str,
         elif not run.forms[form].exists():
             unread.add(run.forms[form])
         else:
-            try:
+            with collecting(faults, run.forms[form]):
                 rows += _rows(run, form, clips[run.name], settings.tr)
-            except InputError as error:
-                faults.append(f"{run.forms[form]}: {error}")
     return {"rows": rows, "faults": faults, "notes": notes, "unread": sorted(unread)}
 
 

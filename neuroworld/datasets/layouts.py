@@ -1,36 +1,42 @@
-"""Read any layout into the two tables, and apply what all layouts share.
+"""Read any layout into the two tables, and find the faults that show without opening a scan.
 
-A layout is a module of this package, named as in the config, with
+A layout is a module of this package, with a row in `settings.LAYOUTS` and a function
 `read(settings, folder, faults) -> Tables`. It leaves out a faulty row and adds the fault to
 `faults`, so that all are listed together. Every job reads the tables, so no image is opened.
 """
 
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from fnmatch import filter as matching
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from neuroworld.artefacts.store import file_stamp
-from neuroworld.datasets.consistency import name_faults, partition_faults, run_faults, split_faults
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.sources import drop_absent, source_kind, stimulus_sources
+from neuroworld.datasets.sources import drop_absent
 from neuroworld.datasets.tables import Tables, cached, grouped
 from neuroworld.errors import InputError, listing, raise_faults
 from neuroworld.samples.align import intended_hz
 from neuroworld.settings import suggest
-from neuroworld.stimuli.settings import BACKBONES
+from neuroworld.stimuli.settings import BACKBONES, source_kind, stimulus_sources
+
+SOURCES = "a video, audio, transcript, events or features_<name> file"
 
 
 def read_tables(settings: Dataset, folder: Path, transcribe: bool = False) -> Tables:
     """The study's tables, or one error with all their faults. `folder` holds its results."""
-    tables, faults = sound_tables(settings, folder, transcribe)
+    tables, faults = tables_and_faults(settings, folder, transcribe)
     raise_faults(faults)
     return tables
 
 
-def sound_tables(settings: Dataset, folder: Path, transcribe: bool) -> tuple[Tables, list[str]]:
-    """The rows whose files can be opened, and the faults found on the way."""
+def tables_and_faults(
+    settings: Dataset, folder: Path, transcribe: bool
+) -> tuple[Tables, list[str]]:
+    """The valid rows, and the faults found on the way."""
     faults: list[str] = []
     try:
         if settings.root and not settings.root_folder.is_dir():
@@ -40,14 +46,13 @@ def sound_tables(settings: Dataset, folder: Path, transcribe: bool) -> tuple[Tab
     except InputError as error:
         return Tables((), {}), [*faults, str(error)]
     tables = replace(tables, holdouts=tables.holdouts | settings.holdouts, transcribe=transcribe)
-    faults += run_faults(tables)
+    faults += _run_faults(tables)
     tables = _viewed(tables)
     if tables.viewings:
         if settings.tr not in (None, tr_s := tables.viewings[0].tr_s):
-            note = f"The runs' own TR of {tr_s:g} s is used, not the config's `tr`."
-            tables = replace(tables, notes=(*tables.notes, note))
-        tables = choose_modalities(_exact_rates(tables, tr_s), settings.modalities, folder, faults)
-    faults += [*name_faults(tables), *partition_faults(tables)]
+            tables = tables.noting(f"The runs' own TR of {tr_s:g} s is used, not the config's.")
+        tables = _choose_modalities(_exact_rates(tables, tr_s), settings.modalities, folder, faults)
+    faults += [*_name_faults(tables), *_partition_faults(tables)]
     if not tables.generated:
         tables = _viewed(drop_absent(tables, settings.partial, faults))
     if not tables.viewings and not faults:
@@ -56,7 +61,7 @@ def sound_tables(settings: Dataset, folder: Path, transcribe: bool) -> tuple[Tab
             f"{settings.layout} layout. Check `root` and `layout`, or fetch the files."
         )
     # A split's stimuli may be missing only because faulty rows were left out.
-    return tables, faults or list(split_faults(tables, settings))
+    return tables, faults or list(_split_faults(tables, settings))
 
 
 def _exact_rates(tables: Tables, tr_s: float) -> Tables:
@@ -78,10 +83,7 @@ def _viewed(tables: Tables) -> Tables:
     return replace(tables, viewings=tuple(viewings), stimuli={n: tables.stimuli[n] for n in names})
 
 
-SOURCES = "a video, audio, transcript, events or features_<name> file"
-
-
-def choose_modalities(
+def _choose_modalities(
     tables: Tables, wanted: tuple[str, ...] | None, folder: Path, faults: list[str]
 ) -> Tables:
     """Fill in `modalities`: those that the config names, or else all that some stimulus has."""
@@ -89,16 +91,14 @@ def choose_modalities(
         return tables
     stimuli = list(tables.stimuli.values())
     tracks = [s.audio[0] for s in stimuli if s.audio and source_kind(s, "audio") == "media"]
-    ask = (
-        tracks and not tables.generated and ("audio" in (wanted or ["audio"]) or tables.transcribe)
-    )
+    heard = "audio" in (wanted or ["audio"]) or tables.transcribe
     notes = []
-    if ask and not _any_sound(tracks, folder):
+    if heard and not tables.generated and not _any_sound(tracks, folder):
         notes.append("No movie has sound.")
         stimuli = [stimulus.model_copy(update={"audio": ()}) for stimulus in stimuli]
         tables = replace(tables, stimuli={stimulus.name: stimulus for stimulus in stimuli})
     sources = {stimulus.name: stimulus_sources(stimulus, tables.transcribe) for stimulus in stimuli}
-    names = {name for own in sources.values() for name in own}
+    names = {name for files in sources.values() for name in files}
     found = [name for name in BACKBONES if name in names] + sorted(names - set(BACKBONES))
     for name in wanted or ():
         if name not in found:
@@ -122,7 +122,7 @@ def choose_modalities(
         for s in stimuli
         if chosen and not sources[s.name].keys() & set(chosen)
     ]
-    return replace(tables, modalities=chosen, notes=(*tables.notes, *notes))
+    return replace(tables, modalities=chosen).noting(*notes)
 
 
 def _any_sound(files: list[Path], folder: Path) -> bool:
@@ -137,3 +137,80 @@ def _any_sound(files: list[Path], folder: Path) -> bool:
         return True
 
     return not stamps or bool(cached(folder, "sound", stamps, listen))
+
+
+def _run_faults(tables: Tables) -> Iterator[str]:
+    by_tr = grouped(tables.viewings, lambda v: v.tr_s)
+    if len(by_tr) > 1:
+        found = "; ".join(f"{rows[0].tr_s} s ({tables.origin(rows[0])})" for rows in by_tr)
+        yield f"the runs differ in TR: {found}. Correct it, or make one data set for each TR."
+    for viewing in tables.viewings:
+        if (viewing.stimulus_start_s or 0) < 0:
+            yield f"{tables.origin(viewing)}: stimulus_start_s is negative. Use onset_s for a wait."
+        if viewing.duration_s is not None and viewing.duration_s <= 0:
+            yield f"{tables.origin(viewing)}: duration_s must be above 0. Correct it or clear it."
+    for rows in (runs := tables.runs):
+        run = f"run '{rows[0].run}' of subject '{rows[0].subject}'"
+        if others := [v for v in rows if v.scan != rows[0].scan]:
+            yield (
+                f"{tables.origin(others[0])}: {run} has other files at {tables.origin(rows[0])}. "
+                "Give each scan its own run name, or add a `session` column."
+            )
+        elif len(rows) > 1 and len({v.onset_s for v in rows} - {None}) < len(rows):
+            yield (
+                f"{tables.origin(rows[-1])}: {run} has {len(rows)} rows, without an onset_s on "
+                "each. Add the onsets, or remove the repeated row."
+            )
+    scans = (rows[0] for rows in runs)
+    for first, *rest in grouped(scans, lambda v: (v.scan.bold, v.scan.key, v.scan.volume_files)):
+        for viewing in rest:
+            yield (
+                f"{tables.origin(viewing)}: {viewing.scan.bold[0]} is also the scan of "
+                f"{tables.origin(first)}. Clips of one scan share its subject and run name."
+            )
+
+
+def _name_faults(tables: Tables) -> Iterator[str]:
+    subjects = {viewing.subject for viewing in tables.viewings}
+    groups = {stimulus.group for stimulus in tables.stimuli.values()}
+    for kind, names in (("subjects", subjects), ("groups", groups)):
+        for alike in grouped(sorted(names), str.casefold):
+            if len(alike) > 1:
+                yield f"the {kind} {listing(alike)} differ only in case. Spell each one way."
+    for name in tables.modalities:
+        if name in ("all", "none") or not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", name):
+            yield (
+                f"'{name}' cannot name a modality. Rename its column, with the letters a-z, "
+                "digits, _ and -, and not `all` or `none`."
+            )
+
+
+def _partition_faults(tables: Tables) -> Iterator[str]:
+    stimuli = list(tables.stimuli.values())
+    given = any(stimulus.split for stimulus in stimuli)
+    for stimulus in stimuli:
+        if given and not stimulus.split:
+            yield f"{tables.origin(stimulus)}: split is empty. Fill it in on every row, or on none."
+    for group in grouped(stimuli, lambda s: s.group):
+        if len(partitions := {s.split for s in group if s.split}) > 1:
+            yield (
+                f"{tables.origin(group[-1])}: group '{group[0].group}' is in "
+                f"{' and '.join(sorted(partitions))}. Put all of a group on one side."
+            )
+
+
+def _split_faults(tables: Tables, settings: Dataset) -> Iterator[str]:
+    given = any(stimulus.split for stimulus in tables.stimuli.values())
+    known = ["random", *tables.holdouts, *(["given"] if given else [])]
+    for name in settings.holdouts.keys() & {"random", "given"}:
+        yield f"holdouts: '{name}' is the name of a built-in split. Choose another."
+    for name in settings.splits or ():
+        if name not in known:
+            yield f"splits: this study has no split '{name}': {suggest(name, known)}"
+        elif name in tables.holdouts:
+            for partition, patterns in tables.holdouts[name]:
+                if not any(p in tables.stimuli or matching(tables.stimuli, p) for p in patterns):
+                    yield (
+                        f"splits: no stimulus matches the {partition} side of '{name}' "
+                        f"({listing(patterns)}). Correct the pattern, or use another split."
+                    )

@@ -1,14 +1,29 @@
-"""Settings of one data set."""
+"""The catalogue of layouts, and the settings of one data set."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.samples.settings import Holdout, Scaling, Splitting
 from neuroworld.settings import Settings, suggest
+
+
+class Layout(NamedTuple):
+    keys: tuple[str, ...] = ()  # settings that only some layouts read
+    needs_root: bool = True  # a study that is downloaded or simulated needs none
+
+
+LAYOUTS = {  # each is the module of that name in this package
+    "table": Layout(("space",)),
+    "fmriprep": Layout(("space", "tasks", "bids", "stimuli")),
+    "algonauts": Layout(("tasks",)),
+    "cinebrain": Layout(("space",)),
+    "studyforrest": Layout(needs_root=False),
+    "simulated": Layout(("simulation",), needs_root=False),
+}
 
 
 class Simulation(Settings):
@@ -22,19 +37,12 @@ class Simulation(Settings):
 
 
 Names = Annotated[tuple[str, ...], Field(min_length=1)]
-LAYOUT_KEYS = {
-    "simulation": ("simulated",),
-    "bids": ("fmriprep",),
-    "stimuli": ("fmriprep",),
-    "space": ("table", "fmriprep", "cinebrain"),
-    "tasks": ("fmriprep", "algonauts"),
-}
 
 
 class Dataset(Settings):
-    layout: Literal["table", "fmriprep", "algonauts", "cinebrain", "studyforrest", "simulated"]
+    layout: Literal[tuple(LAYOUTS)]  # type: ignore[valid-type]
     root: Path | None = None
-    """The study's folder. `studyforrest` downloads its files when there is none."""
+    """The study's folder. An open data set is downloaded when there is none."""
     bids: Path | None = None
     """For `fmriprep`: the raw BIDS folder, with events and stimuli. By default the one above."""
     stimuli: Path | None = None
@@ -64,13 +72,11 @@ class Dataset(Settings):
 
     @model_validator(mode="after")
     def _check_layout_keys(self) -> Self:
-        if self.root is None and self.layout not in ("studyforrest", "simulated"):
+        if self.root is None and LAYOUTS[self.layout].needs_root:
             raise ValueError(f"the {self.layout} layout needs `root`; set it to the study's folder")
-        for key, layouts in LAYOUT_KEYS.items():
-            if (
-                getattr(self, key) != Dataset.model_fields[key].default
-                and self.layout not in layouts
-            ):
+        for key in (key for layout in LAYOUTS.values() for key in layout.keys):
+            default = Dataset.model_fields[key].default
+            if key not in LAYOUTS[self.layout].keys and getattr(self, key) != default:
                 raise ValueError(f"the {self.layout} layout has no use for `{key}`; remove it")
         return self
 

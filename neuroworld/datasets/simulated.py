@@ -7,15 +7,14 @@ from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
 from neuroworld.datasets.settings import Dataset, Simulation
 from neuroworld.datasets.tables import Tables
 
+LEAD_IN_S = 8.0  # of scanning before each movie starts
+
 
 def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     viewings, stimuli = tables(settings.simulation, folder / "source")
     subjects = settings.chosen((viewing.subject for viewing in viewings), faults)
     chosen = tuple(viewing for viewing in viewings if viewing.subject in subjects)
     return Tables(chosen, stimuli, generator="simulation.study:prepare", simulated=True)
-
-
-LEAD_IN_S = 8.0  # of scanning before each movie starts
 
 
 def tables(settings: Simulation, folder: Path) -> tuple[tuple[Viewing, ...], dict[str, Stimulus]]:
@@ -39,6 +38,7 @@ def tables(settings: Simulation, folder: Path) -> tuple[tuple[Viewing, ...], dic
             ),
             tr_s=settings.tr_s,
             onset_s=lead_in_tr(settings) * settings.tr_s,
+            duration_s=settings.movie_s,
         )
         for subject in (f"sub-{number:02}" for number in range(1, settings.subjects + 1))
         for name in stimuli

@@ -1,11 +1,9 @@
 """The `studyforrest` layout: open parcel series of Forrest Gump, with its annotations as events."""
 
-import shutil
+import hashlib
 import tarfile
-from collections.abc import Iterable, Sequence
-from http.client import HTTPException
+from collections.abc import Iterable
 from pathlib import Path
-from urllib.request import urlopen
 
 import numpy as np
 import pandas as pd
@@ -17,7 +15,8 @@ from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.artefacts.user_table import numbers, read_user_table
 from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.tables import Tables
-from neuroworld.errors import InputError, listing
+from neuroworld.downloads import download
+from neuroworld.errors import InputError, listing, reading
 from neuroworld.settings import Job
 
 SERIES, ANNOTATIONS = "studyforrest-data-aggregate", "studyforrest-data-annotations"
@@ -27,6 +26,14 @@ RUNS, TR_S = tuple(VOLUMES), 2.0
 MODALITIES = ("video", "audio", "speech", "emotion")
 KINDS = ("conf_visual", "conf_audio", "locations", "music", "emotions_av_1s_events")
 DIALOGUE = f"{ANNOTATIONS}/old/speech/english_dialog.csv"
+BOLD, EVENTS = "bold/{}_run-{}.npy", "events/part-{}_{}.tsv"  # as `prepare` writes them
+LAG_TR = 1
+SHARED_S = 16.0  # consecutive runs show this much of the same film; each keeps half
+SPLITS: dict[int, Partition] = {6: "val", 7: "test", 8: "test"}
+NOTES = (
+    "The series were detrended and z-scored over whole runs before their release.",
+    "Emotion ratings and speech rate were annotated with hindsight.",
+)
 
 
 def upstream_series(subject: str, run: int) -> str:
@@ -43,23 +50,6 @@ def upstream_files(subjects: Iterable[str]) -> list[str]:
     return [*series, *(upstream_annotation(kind, run) for kind in KINDS for run in RUNS), DIALOGUE]
 
 
-def series_file(source: Path, subject: str, run: int) -> Path:
-    return source / "bold" / f"{subject}_run-{run}.npy"
-
-
-def events_file(source: Path, modality: str, run: int) -> Path:
-    return source / "events" / f"part-{run}_{modality}.tsv"
-
-
-LAG_TR = 1
-SHARED_S = 16.0  # consecutive runs show this much of the same film; each keeps half
-SPLITS: dict[int, Partition] = {6: "val", 7: "test", 8: "test"}
-NOTES = (
-    "The series were detrended and z-scored over whole runs before their release.",
-    "Emotion ratings and speech rate were annotated with hindsight.",
-)
-
-
 def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     source, subjects = folder / "source", settings.chosen(SUBJECTS, faults)
     files = []
@@ -70,37 +60,32 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
                 f"root: these upstream files are not there: {listing(missing, 5)}. Point `root` at "
                 "the folder that holds both repositories, or remove it to download them."
             )
-    viewings = []
-    for subject in subjects:
-        for run in RUNS:
-            start_s = 0.0 if run == RUNS[0] else SHARED_S / 2
-            end_s = VOLUMES[run] * TR_S - (0.0 if run == RUNS[-1] else SHARED_S / 2)
-            viewings.append(
-                Viewing(
-                    subject=subject,
-                    run=f"run-{run}",
-                    stimulus=f"part-{run}",
-                    scan=Scan(bold=(series_file(source, subject, run),)),
-                    tr_s=TR_S,
-                    onset_s=start_s,
-                    stimulus_start_s=start_s,
-                    duration_s=end_s - start_s,
-                )
-            )
-    stimuli = {
-        f"part-{run}": Stimulus(
-            name=f"part-{run}",
-            group=f"part-{run}",
-            split=SPLITS.get(run, "train"),
-            events={modality: events_file(source, modality, run) for modality in MODALITIES},
+    viewings, stimuli = [], {}
+    for run in RUNS:
+        name = f"part-{run}"
+        events = {modality: source / EVENTS.format(run, modality) for modality in MODALITIES}
+        stimuli[name] = Stimulus(
+            name=name, group=name, split=SPLITS.get(run, "train"), events=events
         )
-        for run in RUNS
-    }
-    parcels = source / "parcels.tsv"
+        start_s = 0.0 if run == RUNS[0] else SHARED_S / 2
+        end_s = VOLUMES[run] * TR_S - (0.0 if run == RUNS[-1] else SHARED_S / 2)
+        viewings += [
+            Viewing(
+                subject=subject,
+                run=f"run-{run}",
+                stimulus=name,
+                scan=Scan(bold=(source / BOLD.format(subject, run),)),
+                tr_s=TR_S,
+                onset_s=start_s,
+                stimulus_start_s=start_s,
+                duration_s=end_s - start_s,
+            )
+            for subject in subjects
+        ]
     return Tables(
         tuple(viewings),
         stimuli,
-        parcels=parcels,
+        parcels=source / "parcels.tsv",
         lag_tr=LAG_TR,
         generator="datasets.studyforrest:prepare",
         upstream=tuple(files),
@@ -114,43 +99,49 @@ COMMITS = {
     SERIES: "9f0f805d39506f89aabbb51bee831799b1f37136",
     ANNOTATIONS: "155097f944f9dc5a8790dd9148016508ab8b18ad",
 }
+# GitHub does not keep an archive's bytes stable, so this is of the annotation files, joined. The
+# series have no known checksum; only their commit and their shapes are fixed.
+ANNOTATIONS_SHA256 = "db8cc70280aeeb831b37fcedf7c9b06a5e9b36e6c650812d2d74275554e5c728"
+REMEDY = "Run `fetch` where there is a network, or name a folder with both repositories as `root`."
 LABELS = np.arange(1, 279)
 
 
-def download(upstream: Path) -> None:
-    """Keep the files that are needed; a repository that is already there is skipped."""
-    for repository, commit in COMMITS.items():
-        needed = (name for name in upstream_files(SUBJECTS) if name.startswith(f"{repository}/"))
-        wanted = {name.partition("/")[2]: upstream / name for name in needed}
-        if all(path.exists() for path in wanted.values()):
-            continue
-        url = ARCHIVE.format(repository=repository, commit=commit)
-        try:
-            with urlopen(url, timeout=60) as reply, tarfile.open(fileobj=reply, mode="r|gz") as tar:
-                for member in tar:
-                    name = member.name.partition("/")[2]
-                    if name in wanted and member.isfile() and (content := tar.extractfile(member)):
-                        with atomic(wanted.pop(name)) as scratch, scratch.open("wb") as file:
-                            shutil.copyfileobj(content, file)
-            if wanted:
-                raise tarfile.ReadError(f"it lacks {next(iter(wanted))}")
-        except (OSError, HTTPException, tarfile.TarError) as error:
-            raise InputError(
-                f"{url} could not be downloaded ({error}). Run the `fetch` target where there is a "
-                "network, or clone both repositories into one folder and name it as `root`."
-            ) from error
-
-
-def write_study(upstream: Path, subjects: Sequence[str], source: Path) -> None:
-    """Write every file that the layout's rows name."""
+def prepare(settings: Dataset, manifest: Path, job: Job) -> None:
+    """Download the study, unless the user has it, and write every file that the rows name."""
+    source, subjects = manifest.parent, settings.chosen(SUBJECTS, [])
+    upstream = settings.root_folder if settings.root else fetch(source / "upstream")
     write_tsv(source / "parcels.tsv", pd.DataFrame({"id": LABELS}))
     for run in RUNS:
         for modality, events in annotation_events(upstream, run).items():
-            with atomic(events_file(source, modality, run)) as scratch:
+            with atomic(source / EVENTS.format(run, modality)) as scratch:
                 events.round(9).to_csv(scratch, sep="\t", index=False, na_rep="n/a")
         for subject in subjects:
-            with atomic(series_file(source, subject, run)) as scratch:
+            with atomic(source / BOLD.format(subject, run)) as scratch:
                 np.save(scratch, _series(upstream / upstream_series(subject, run), VOLUMES[run]))
+    provenance = job.provenance | {"commits": None if settings.root else COMMITS}
+    write_folder_manifest(manifest, ["*.tsv", "bold/*", "events/*"], provenance)
+
+
+def fetch(upstream: Path) -> Path:
+    """Unpack the files that are needed; a repository that is already there is skipped."""
+    for repository, commit in COMMITS.items():
+        wanted = {name for name in upstream_files(SUBJECTS) if name.startswith(f"{repository}/")}
+        if all((upstream / name).exists() for name in wanted):
+            continue
+        url = ARCHIVE.format(repository=repository, commit=commit)
+        archive = download(url, upstream / f"{repository}.tar.gz", None, REMEDY)
+        with reading(archive, "archive"), tarfile.open(archive) as tar:
+            for member in tar:
+                name = f"{repository}/{member.name.partition('/')[2]}"
+                if name in wanted and member.isfile() and (content := tar.extractfile(member)):
+                    with atomic(upstream / name) as scratch:
+                        scratch.write_bytes(content.read())
+        archive.unlink()
+    with reading(upstream, "copy of studyforrest"):
+        annotations = b"".join((upstream / name).read_bytes() for name in upstream_files(()))
+    if hashlib.sha256(annotations).hexdigest() != ANNOTATIONS_SHA256:
+        raise InputError(f"{upstream / ANNOTATIONS} has the wrong checksum. Delete it. {REMEDY}")
+    return upstream
 
 
 def _series(path: Path, volumes: int) -> np.ndarray:
@@ -251,15 +242,3 @@ def _speech(lines: pd.DataFrame, run: int) -> pd.DataFrame:
     words_hz = lines.text.str.split().str.len() / (lines.end - lines.start)
     speakers = {key: (lines.person == name).astype(int) for key, name in SPEAKERS.items()}
     return _events(times, speech=1, words_hz=words_hz, **speakers)[times.duration > 0]
-
-
-def prepare(settings: Dataset, manifest: Path, job: Job) -> None:
-    """Download the study, unless the user has it, and write it in the forms that jobs read."""
-    upstream = settings.root_folder if settings.root else manifest.with_name("upstream")
-    if not settings.root:
-        download(upstream)
-    write_study(upstream, settings.chosen(SUBJECTS, []), manifest.parent)
-    commits = None if settings.root else COMMITS
-    write_folder_manifest(
-        manifest, ["*.tsv", "bold/*", "events/*"], job.provenance | {"commits": commits}
-    )

@@ -5,7 +5,6 @@ import os
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -17,77 +16,27 @@ from neuroworld.artefacts.rows import PARTITIONS, Scan, Stimulus, Viewing
 from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.artefacts.user_table import BLANKS, numbers, read_user_table
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.tables import Tables
+from neuroworld.datasets.tables import Tables, collecting
 from neuroworld.datasets.timing import read_sidecar, run_timing
 from neuroworld.errors import InputError, listing
 from neuroworld.fmri.spaces import ARRAY_SUFFIXES
 
 NAMES = ("subject", "session", "run", "stimulus", "group")
 Cells = dict[str, Any]
+Notes = tuple[str, ...]
 
 
 class Line(NamedTuple):
     origin: str
     cells: Cells  # only those that are filled in
-    sound: bool  # its required and numeric cells are
+    valid: bool  # its required and numeric cells are
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     required: Sequence[str]
     numeric: Sequence[str]
     others: Sequence[str]
     prefixes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Sheet:
-    lines: list[Line] = field(default_factory=list)
-    notes: tuple[str, ...] = ()
-
-
-def read_sheet(path: Path, columns: Columns, faults: list[str]) -> Sheet:
-    try:
-        table = read_user_table(path, columns.required)
-    except InputError as error:
-        faults.append(str(error))
-        return Sheet()
-    if table.empty:
-        faults.append(f"{path} has a header but no rows. Add them.")
-    # `Onset (s)` is `onset_s`, unless that column is there too.
-    joined = {name: re.sub(r"[\s()\[\]]+", "_", name).strip("_") for name in table.columns}
-    table = table.rename(columns={old: new for old, new in joined.items() if new not in table})
-    table = table.loc[:, ~table.columns.duplicated()]
-    values = {key: numbers(table, key, path, faults) for key in columns.numeric if key in table}
-    lines = []
-    for index, (line, text) in enumerate(table.to_dict("index").items()):
-        origin = f"{path}, line {line}"
-        cells: Cells = {key: cell for key, cell in text.items() if cell.lower() not in BLANKS}
-        # A subject may well be called NA.
-        cells |= {key: text[key] for key in columns.required if key in NAMES and text[key]}
-        cells |= {key: plain_name(cells[key]) for key in NAMES if key in cells}
-        cells |= {key: float(column[index]) for key, column in values.items() if key in cells}
-        if empty := [key for key in columns.required if key not in cells]:
-            faults.append(f"{origin}: {' and '.join(empty)} must be filled in.")
-        unread = any(math.isnan(cells[key]) for key in values if key in cells)
-        lines.append(Line(origin, cells, sound=not (empty or unread)))
-    return Sheet(lines, _ignored(path, list(table.columns), columns))
-
-
-def plain_name(name: str) -> str:
-    """One spelling for accents and spaces, each of which can be typed in several ways."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
-
-
-def _ignored(path: Path, names: list[str], columns: Columns) -> tuple[str, ...]:
-    """Name the other columns, since a misspelt `onset_s` would shift a run without a word."""
-    known = [*columns.required, *columns.numeric, *columns.others]
-    unused, others = set(known) - set(names), []
-    for name in names:
-        if name not in known and not name.startswith(columns.prefixes):
-            near = get_close_matches(name, sorted(unused), n=1, cutoff=0.65)
-            others.append(f"'{name}'" + (f" (did you mean '{near[0]}'?)" if near else ""))
-    return (f"These columns of {path.name} are ignored: {listing(others)}.",) if others else ()
 
 
 TIMES = ("onset_s", "stimulus_start_s", "duration_s")
@@ -109,20 +58,22 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     root = settings.root_folder
     stimuli_path, parcels = _table_file(root, "stimuli"), _table_file(root, "parcels")
     listed = read_stimuli(stimuli_path, faults)
-    runs = read_sheet(_table_file(root, "runs"), RUNS, faults)
-    named = (line.cells["subject"] for line in runs.lines if "subject" in line.cells)
+    lines, notes = read_lines(_table_file(root, "runs"), RUNS, faults)
+    named = (line.cells["subject"] for line in lines if "subject" in line.cells)
     subjects, sidecar = set(settings.chosen(named, faults)), cache(read_sidecar)
     viewings, origins = [], dict(listed.origins)
-    for origin, row, sound in runs.lines:
-        if not sound or row["subject"] not in subjects:
+    for origin, row, valid in lines:
+        if not valid or row["subject"] not in subjects:
             continue
         if listed.origins and row["stimulus"] not in listed.origins:
             faults.append(
                 f"{origin}: stimulus '{row['stimulus']}' is not in {stimuli_path.name}. "
                 "Add it there, or correct the name."
             )
-        try:
-            scan = _scan(row, root, settings.space)
+        with collecting(faults, origin):
+            extras = {key: _path(root, row[key]) for key in EXTRAS if key in row}
+            space = row.get("space", settings.space)
+            scan = named_scan(row["bold"].split("|"), root, space=space, **extras)
             viewing = Viewing(
                 subject=row["subject"],
                 run="_".join(row[key] for key in ("session", "run") if key in row),
@@ -131,35 +82,74 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
                 **run_timing(sidecar(scan.bold[0]), row.get("tr"), settings.tr),
                 **{key: row[key] for key in TIMES if key in row},
             )
-        except InputError as error:
-            faults.append(f"{origin}: {error}")
-        else:
             viewings.append(viewing)
             origins[viewing] = origin
     return Tables(
         tuple(viewings),
         listed.stimuli,
-        parcels=parcels if parcels.is_symlink() or parcels.exists() else None,
-        notes=runs.notes + listed.notes,
+        parcels=parcels if os.path.lexists(parcels) else None,
+        notes=(*notes, *listed.notes),
         origins=origins,
     )
 
 
 def read_stimuli(path: Path, faults: list[str]) -> Tables:
-    """The sound rows of a stimuli.tsv; `origins` has every name that it lists."""
-    sheet = read_sheet(path, STIMULI, faults)
-    listed = Tables((), {}, notes=sheet.notes)
-    for origin, row, sound in sheet.lines:
+    """The valid rows of a stimuli.tsv; `origins` has every name that it lists."""
+    lines, notes = read_lines(path, STIMULI, faults)
+    listed = Tables((), {}, notes=notes)
+    for origin, row, valid in lines:
         if (name := row.get("stimulus")) is None:
             continue
-        try:
+        with collecting(faults, origin):
             if (first := listed.origins.setdefault(name, origin)) != origin:
                 raise InputError(f"'{name}' is listed already ({first}). Keep one row.")
-            if sound:
+            if valid:
                 listed.stimuli[name] = _stimulus(row, path.parent)
-        except InputError as error:
-            faults.append(f"{origin}: {error}")
     return listed
+
+
+def read_lines(path: Path, columns: Columns, faults: list[str]) -> tuple[list[Line], Notes]:
+    try:
+        table = read_user_table(path, columns.required)
+    except InputError as error:
+        faults.append(str(error))
+        return [], ()
+    if table.empty:
+        faults.append(f"{path} has a header but no rows. Add them.")
+    # `Onset (s)` is `onset_s`, unless that column is there too.
+    joined = {name: re.sub(r"[\s()\[\]]+", "_", name).strip("_") for name in table.columns}
+    table = table.rename(columns={old: new for old, new in joined.items() if new not in table})
+    table = table.loc[:, ~table.columns.duplicated()]
+    values = {key: numbers(table, key, path, faults) for key in columns.numeric if key in table}
+    lines = []
+    for index, (line, text) in enumerate(table.to_dict("index").items()):
+        origin = f"{path}, line {line}"
+        cells: Cells = {key: cell for key, cell in text.items() if cell.lower() not in BLANKS}
+        # A subject may well be called NA.
+        cells |= {key: text[key] for key in columns.required if key in NAMES and text[key]}
+        cells |= {key: plain_name(cells[key]) for key in NAMES if key in cells}
+        cells |= {key: float(column[index]) for key, column in values.items() if key in cells}
+        if empty := [key for key in columns.required if key not in cells]:
+            faults.append(f"{origin}: {' and '.join(empty)} must be filled in.")
+        unread = any(math.isnan(cells[key]) for key in values if key in cells)
+        lines.append(Line(origin, cells, valid=not (empty or unread)))
+    return lines, _ignored(path, list(table.columns), columns)
+
+
+def plain_name(name: str) -> str:
+    """One spelling for accents and spaces, each of which can be typed in several ways."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _ignored(path: Path, names: list[str], columns: Columns) -> Notes:
+    """Name the other columns, since a misspelt `onset_s` would shift a run without a word."""
+    known = [*columns.required, *columns.numeric, *columns.others]
+    unused, others = set(known) - set(names), []
+    for name in names:
+        if name not in known and not name.startswith(columns.prefixes):
+            near = get_close_matches(name, sorted(unused), n=1, cutoff=0.65)
+            others.append(f"'{name}'" + (f" (did you mean '{near[0]}'?)" if near else ""))
+    return (f"These columns of {path.name} are ignored: {listing(others)}.",) if others else ()
 
 
 def _table_file(root: Path, name: str) -> Path:
@@ -171,11 +161,6 @@ def _table_file(root: Path, name: str) -> Path:
 def _path(root: Path, cell: str) -> Path:
     # Path's own method raises on a file name that merely starts with a tilde.
     return root / os.path.expanduser(cell.strip().replace("\\", "/"))  # noqa: PTH111
-
-
-def _scan(row: Cells, root: Path, space: str | None) -> Scan:
-    extras = {key: _path(root, row[key]) for key in EXTRAS if key in row}
-    return named_scan(row["bold"].split("|"), root, space=row.get("space", space), **extras)
 
 
 def named_scan(names: Sequence[str], root: Path, **details: Any) -> Scan:

@@ -1,10 +1,10 @@
-"""What every layout yields, and what opening a study's files has shown."""
+"""What every layout yields, and what their readers share."""
 
 import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from neuroworld.artefacts.rows import Stimulus, Viewing
 from neuroworld.artefacts.store import digest, read_json, write_json
 from neuroworld.errors import InputError
 from neuroworld.samples.settings import Holdout
+from neuroworld.stimuli.settings import stimulus_sources
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ class Tables:
     atlas: str | None = None  # such as `schaefer1000`, when the layout fixes it for parcel arrays
     lag_tr: int | None = None  # the layout's own default
     holdouts: dict[str, Holdout] = field(default_factory=dict)
-    generator: str | None = None  # the `module:function` with which the rule `prepare` makes files
+    # The `module:function` with which the rule `prepare` makes the files. Until it has run, the
+    # viewings' `duration_s` gives their lengths.
+    generator: str | None = None
     upstream: tuple[Path, ...] = ()  # the user's files that the generator reads
     simulated: bool = False
     notes: tuple[str, ...] = ()  # what was left out or assumed, for `check` and the report
@@ -38,6 +41,19 @@ class Tables:
     def generated(self) -> bool:
         """Whether the files that the rows name may not exist yet."""
         return self.generator is not None
+
+    @property
+    def runs(self) -> list[list[Viewing]]:
+        """The viewings of each scan."""
+        return grouped(self.viewings, lambda viewing: (viewing.subject, viewing.run))
+
+    def sources(self, stimulus: Stimulus) -> dict[str, tuple[Path, ...]]:
+        """The files of each modality in use that a stimulus has."""
+        sources = stimulus_sources(stimulus, self.transcribe)
+        return {name: sources[name] for name in self.modalities if name in sources}
+
+    def noting(self, *notes: str) -> "Tables":
+        return replace(self, notes=(*self.notes, *notes))
 
     def origin(self, row: Viewing | Stimulus) -> str:
         """Where a row came from, for messages."""
@@ -57,19 +73,13 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
     return list(groups.values())
 
 
-@dataclass
-class Findings:
-    faults: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    parcels: int | None = None  # where parcel arrays or their table show how many
-
-    @contextmanager
-    def collecting(self, origin: str) -> Iterator[None]:
-        """List a block's `InputError` under the row that it is about, and carry on."""
-        try:
-            yield
-        except InputError as error:
-            self.faults.append(f"{origin}: {error}")
+@contextmanager
+def collecting(faults: list[str], origin: object = None) -> Iterator[None]:
+    """Add a block's `InputError` to `faults`, under the row that it is about, and carry on."""
+    try:
+        yield
+    except InputError as error:
+        faults.append(f"{origin}: {error}" if origin else str(error))
 
 
 KIND, VERSION = "cache", 1

@@ -1,50 +1,64 @@
 """Open a config's studies, and list every fault before any job is queued, or what was found."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
+from typing import TYPE_CHECKING
 
 from neuroworld.artefacts.fingerprint import fingerprint
-from neuroworld.artefacts.rows import PARTITIONS, Viewing
+from neuroworld.artefacts.rows import PARTITIONS
 from neuroworld.artefacts.store import digest, file_stamp
 from neuroworld.config import Config
-from neuroworld.datasets.layouts import sound_tables
+from neuroworld.datasets.layouts import tables_and_faults
 from neuroworld.datasets.sources import extracted_stimuli
-from neuroworld.datasets.tables import Findings, cached
-from neuroworld.errors import InputError, listing, raise_faults
+from neuroworld.datasets.tables import cached, collecting
+from neuroworld.errors import listing, raise_faults
 from neuroworld.interpretation.terms import read_term_table, read_terms
 from neuroworld.jobs.figures import atlas_size, literature
 from neuroworld.jobs.outputs import claim_results, refuse_overwriting
 from neuroworld.jobs.project import Study, checkpoints
-from neuroworld.samples.align import Placement
-from neuroworld.samples.split import film_extents, split_film
+from neuroworld.samples.split import Extents, film_extents, split_film
+
+if TYPE_CHECKING:
+    from neuroworld.datasets.examine import Examination
 
 
 def open_studies(config: Config, with_backbones: bool = False) -> list[Study]:
     """When the tables have faults, the files of their valid rows are opened too, to list all."""
     refuse_overwriting(config, config.input_paths)
     claim_results(config)
-    studies, found = [], []
+    studies, transcribe = [], bool(config.features.transcribe)
+    known: dict[str, list[str]] = {}
     for name, settings in config.datasets.items():
-        transcribe = bool(config.features.transcribe)
-        tables, faults = sound_tables(settings, config.folder_of(name), transcribe)
+        tables, known[name] = tables_and_faults(settings, config.folder_of(name), transcribe)
         studies.append(Study(name, tables, config))
-        found.append(faults)
     refuse_overwriting(config, (path for study in studies for path in study.files))
-    if any(found):
-        faults = []
-        for study, known in zip(studies, found, strict=True):
-            _check_study(study, faults, known)
-        raise_faults(faults + (_backbone_faults(studies) if with_backbones else []))
+    if any(known.values()):
+        check_studies(studies, with_backbones, known)
     return studies
 
 
-def check_studies(studies: list[Study], with_backbones: bool = True) -> str:
-    """Open every input afresh, and say what was found."""
-    faults: list[str] = []
-    summaries = [_check_study(study, faults) for study in studies]
-    faults += [fault for study in studies for fault in _term_faults(study)]
-    raise_faults(faults + (_backbone_faults(studies) if with_backbones else []))
+def check_studies(
+    studies: list[Study], with_backbones: bool = True, known: Mapping[str, list[str]] | None = None
+) -> str:
+    """Open every input afresh, and say what was found. `known` has the tables' faults, by study."""
+    from neuroworld.datasets.examine import Examination  # loads the image and media libraries
+
+    faults, summaries = [], []
+    for study in studies:
+        found = Examination(study.tables, study.settings.parcellation)
+        found.faults[:0] = known[study.name] if known else []
+        if not found.faults:
+            summaries.append(_summary(study, found))
+            _check_terms(study, faults)
+        faults += [f"{study.name}: {fault}" for fault in found.faults]
+    if with_backbones:
+        from neuroworld.stimuli.checkpoints import check_checkpoint
+
+        for name in checkpoints(studies):
+            with collecting(faults):
+                check_checkpoint(name, getattr(studies[0].config.features, name))
+    raise_faults(faults)
     return "\n\n".join(summaries)
 
 
@@ -53,12 +67,8 @@ def check_changes(studies: list[Study]) -> str:
     config, said = studies[0].config, []
     settings = config.model_dump(include={"datasets", "features", "horizons", "decoding"})
     state = [settings, fingerprint(["jobs.check"]), inputs_digest(studies)]
-    cached(
-        config.results / ".recipes",
-        "check",
-        state,
-        lambda: said.append(check_studies(studies, False)),
-    )
+    folder = config.results / ".recipes"
+    cached(folder, "check", state, lambda: said.append(check_studies(studies, False)))
     return "".join(said)
 
 
@@ -71,40 +81,15 @@ def inputs_digest(studies: Collection[Study]) -> str:
     return digest([repr(rows), list(map(file_stamp, files))])
 
 
-def _check_study(study: Study, faults: list[str], known: Iterable[str] = ()) -> str:
-    from neuroworld.datasets.examine import examine  # loads the image and media libraries
-
-    findings = Findings(list(known))
-    placements = examine(study.tables, study.settings, findings)
-    summary = "" if findings.faults else summarise(study, placements, study.config, findings)
-    faults += [f"{study.name}: {fault}" for fault in findings.faults]
-    return summary
-
-
-def _term_faults(study: Study) -> list[str]:
+def _check_terms(study: Study, faults: list[str]) -> None:
     """Whether a term is in Neurosynth's vocabulary shows only once that has been fetched."""
-    decoding, findings = study.config.decoding, Findings()
-    with findings.collecting("decoding"):
+    decoding = study.config.decoding
+    with collecting(faults, "decoding"):
         if decoding.table and literature(study):
             read_term_table(decoding.table, range(1, (atlas_size(study) or 0) + 1))
         elif decoding.terms and literature(study) == "neurosynth":
             read_terms(decoding.terms)
-    return findings.faults
 
-
-def _backbone_faults(studies: list[Study]) -> list[str]:
-    from neuroworld.stimuli.checkpoints import check_checkpoint
-
-    faults = []
-    for name in checkpoints(studies):
-        try:
-            check_checkpoint(name, getattr(studies[0].config.features, name))
-        except InputError as error:
-            faults.append(str(error))
-    return faults
-
-
-Placements = Mapping[Viewing, Placement]
 
 # The paper's backbones. A transformer does two operations per weight and token, plus attention.
 WIDTHS = {"video": 1408, "audio": 1024, "text": 3072}
@@ -113,58 +98,55 @@ ROWS_HZ, AUDIO_TOKENS_HZ, TEXT_TOKENS_HZ = 2, 50, 5
 GPU_FLOPS = 100e12
 
 
-def summarise(study: Study, placements: Placements, config: Config, findings: Findings) -> str:
-    """The text for one study. A split that cannot be made is added to `findings`."""
-    tables, volumes = study.tables, sum(placement.count for placement in placements.values())
+def _summary(study: Study, found: "Examination") -> str:
+    """The text for one study. A split that cannot be made is added to the faults."""
+    tables, placements = study.tables, found.placements
+    volumes = sum(placement.count for placement in placements.values())
     extents = film_extents((viewing.stimulus, p) for viewing, p in placements.items())
     film_s = {name: end_s - start_s for name, (start_s, end_s) in extents.items()}
-    runs = len({(viewing.subject, viewing.run) for viewing in tables.viewings})
     lines = [
         f"{study.name} ({study.settings.layout} layout)",
         f"subjects: {len(study.subjects)} ({listing(study.subjects.values(), 6)})",
-        f"fMRI: {_time(volumes * study.tr_s)} in {runs} runs and {len(placements)} viewings; "
-        f"TR {study.tr_s:g} s, lag {study.lag_tr} TR",
+        f"fMRI: {_time(volumes * study.tr_s)} in {len(tables.runs)} runs and {len(placements)} "
+        f"viewings; TR {study.tr_s:g} s, lag {study.lag_tr} TR",
         f"stimuli: {len(film_s)}, {_time(sum(film_s.values()))} in all; "
         f"modalities: {', '.join(tables.modalities) or 'none'}",
     ]
     for split in study.splits:
-        with findings.collecting(f"split {split}"):
-            lines.append(_split_line(study, split, placements, config, findings))
-    parcels = findings.parcels or study.settings.parcellation.schaefer_size or 1000
-    lines += _needs(study, volumes, parcels, film_s, config)
+        with collecting(found.faults, f"split {split}"):
+            lines.append(_split_line(study, split, extents, found))
+    parcels = found.parcels or study.settings.parcellation.schaefer_size or 1000
+    lines += _needs(study, volumes, parcels, film_s)
     lines += [f"note: {note}" for note in tables.notes]
-    lines += [f"warning: {warning}" for warning in findings.warnings]
+    lines += [f"warning: {warning}" for warning in found.warnings]
     return "\n  ".join(lines)
 
 
-def _split_line(
-    study: Study, split: str, placements: Placements, config: Config, findings: Findings
-) -> str:
-    extents = film_extents((viewing.stimulus, p) for viewing, p in placements.items())
-    holdout = study.tables.holdouts.get(split)
-    spans = split_film(split, study.tables.stimuli, extents, holdout, study.settings.splitting)
+def _split_line(study: Study, split: str, extents: Extents, found: "Examination") -> str:
+    plan, horizons = study.assembly(split), study.config.horizons
+    spans = split_film(split, plan.stimuli, extents, plan.holdout, plan.splitting)
     by_stimulus = {name: [s for s in spans if s.stimulus == name] for name in extents}
     pieces = [
         (viewing.subject, span.partition, len(placement.within(span.start_s, span.end_s)))
-        for viewing, placement in placements.items()
+        for viewing, placement in found.placements.items()
         for span in by_stimulus[viewing.stimulus]
     ]
     trained = {subject for subject, side, volumes in pieces if side == "train" and volumes}
     if untrained := sorted(set(study.subjects.values()) - trained):
-        findings.faults.append(
+        found.faults.append(
             f"split {split}: {listing(untrained)} saw nothing in `train`, so no readout can be "
             "fitted. Choose another split, or leave them out with `subjects`."
         )
     longest = max((volumes for _, side, volumes in pieces if side == "test"), default=0)
-    if too_long := [horizon for horizon in config.horizons if horizon >= longest]:
+    if too_long := [horizon for horizon in horizons if horizon >= longest]:
         short = (
             f"split {split}: the longest test run has {longest} volumes, too few for a horizon of "
             f"{listing(too_long)}."
         )
-        if config.horizons[0] in too_long:
-            findings.faults.append(f"{short} Put a shorter one first in `horizons`.")
+        if horizons[0] in too_long:
+            found.faults.append(f"{short} Put a shorter one first in `horizons`.")
         else:
-            findings.warnings.append(f"{short} Those scores will be n/a.")
+            found.warnings.append(f"{short} Those scores will be n/a.")
     groups = Counter(side for side, _ in {(span.partition, span.group) for span in spans})
     shares = (
         f"{side} {_time(study.tr_s * sum(n for _, s, n in pieces if s == side))} "
@@ -174,22 +156,19 @@ def _split_line(
     return f"split {split}: {', '.join(shares)}"
 
 
-def _needs(
-    study: Study, volumes: int, parcels: int, film_s: Mapping[str, float], config: Config
-) -> list[str]:
-    video, audio = config.features.video, config.features.audio
+def _needs(study: Study, volumes: int, parcels: int, film_s: Mapping[str, float]) -> list[str]:
+    video, audio = study.config.features.video, study.config.features.audio
     tokens = video.frames / 2 * (video.size_px / 16) ** 2
+    attention = 4 * VIDEO_LAYERS * WIDTHS["video"] * tokens
     flops_per_s = {
-        "video": video.hz
-        * tokens
-        * (2 * VIDEO_WEIGHTS + 4 * VIDEO_LAYERS * WIDTHS["video"] * tokens),
+        "video": video.hz * tokens * (2 * VIDEO_WEIGHTS + attention),
         "audio": ROWS_HZ * audio.window_s * AUDIO_TOKENS_HZ * 2 * AUDIO_WEIGHTS,
         "text": TEXT_TOKENS_HZ * 2 * TEXT_WEIGHTS,
     }
     flops, floats = 0.0, float(volumes * parcels * (1 + len(study.splits)))
     for modality, width in WIDTHS.items():
         seconds = sum(film_s[s.name] for s in extracted_stimuli(study.tables, modality))
-        groups = len(getattr(config.features, modality).layers) - 1
+        groups = len(getattr(study.config.features, modality).layers) - 1
         flops += seconds * flops_per_s[modality]
         floats += seconds * (video.hz if modality == "video" else ROWS_HZ) * groups * width
     gpu = "none for features"

@@ -44,6 +44,11 @@ def volumes_in(seconds: float, tr_s: float) -> int:
     return round(seconds / tr_s)
 
 
+def next_volume_s(time_s: float, tr_s: float) -> float:
+    """When the first volume that starts after `time_s` does so."""
+    return round((math.floor(time_s / tr_s) + 1) * tr_s, 6)
+
+
 def intended_hz(hz: float, tr_s: float) -> float:
     """A rate that is one or two rows per volume to its last written digit is exactly that.
 

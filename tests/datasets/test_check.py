@@ -92,3 +92,12 @@ def test_reading_the_tables_loads_no_image_or_model_library(study, tmp_path):
     ).split()
     assert "neuroworld.datasets.table" in loaded
     assert not {"torch", "transformers", "nibabel", "nilearn", "scipy", "av", "bids"} & set(loaded)
+
+
+def test_the_summary_uses_the_studys_holdouts_as_assembly_does(study, tmp_path):
+    for name in ("runs.tsv", "stimuli.tsv"):
+        path = study["root"] / name
+        path.write_text(path.read_text().replace("film9\t", "film[9]\t"))
+    holdout = {"test": ["film[9]"], "train": ["film[0-4]"]}
+    summary = summary_of(tmp_path, study | {"splits": ["last"], "holdouts": {"last": holdout}})
+    assert "last: train 8.0 min (groups: 4), val 2.0 min (groups: 1), test 2.0 min" in summary

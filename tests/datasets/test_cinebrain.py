@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from neuroworld.datasets import cinebrain
-from neuroworld.datasets.examine import examine_stimuli
-from neuroworld.datasets.tables import Findings
+from neuroworld.datasets.examine import Examination
+from neuroworld.fmri.settings import Parcellation
 from tests.datasets import mocks
 from tests.datasets.pipeline import faults_of, flashes_and_spikes, study_of, tables_of
 
@@ -58,6 +58,6 @@ def test_clips_without_sound_are_named_and_short_ones_refused(short_runs, tmp_pa
     for path, length_s, sound in ((silent, 4.125, False), (short, 2, True)):
         path.unlink()
         mocks.movie(path, length_s, sound=sound)
-    examine_stimuli(tables_of(tmp_path, dataset), findings := Findings())
-    assert findings.warnings == [f"These clips have no sound: {silent}."]
+    findings = Examination(tables_of(tmp_path, dataset), Parcellation())
+    assert f"These clips have no sound: {silent}." in findings.warnings
     assert all(f"{short} lasts 2.0 s" in fault for fault in findings.faults) and findings.faults

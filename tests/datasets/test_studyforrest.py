@@ -1,3 +1,4 @@
+import hashlib
 import tarfile
 
 import numpy as np
@@ -43,15 +44,20 @@ def test_a_root_without_the_files_is_refused(upstream, tmp_path):
     assert "sub-03_task-avmovie_run-1" in faults_of(tmp_path, upstream | {"subjects": ["sub-03"]})
 
 
-def test_download_keeps_the_needed_files_of_the_pinned_archives(upstream, tmp_path, monkeypatch):
-    monkeypatch.setattr(studyforrest, "SUBJECTS", upstream["subjects"])
-    address = tmp_path.as_uri() + "/{repository}-{commit}.tar.gz"
-    monkeypatch.setattr(studyforrest, "ARCHIVE", address)
-    with pytest.raises(InputError, match="could not be downloaded"):
-        studyforrest.download(tmp_path / "fetched")
-    for repository, commit in studyforrest.COMMITS.items():
-        with tarfile.open(tmp_path / f"{repository}-{commit}.tar.gz", "w:gz") as archive:
+def test_the_pinned_archives_are_unpacked_and_checked(upstream, tmp_path, monkeypatch):
+    def serve(url, output, _):
+        repository, commit = url.split("/")[-3], url.split("/")[-1].removesuffix(".tar.gz")
+        assert commit == studyforrest.COMMITS[repository]
+        with tarfile.open(output, "w:gz") as archive:
             archive.add(upstream["root"] / repository, f"{repository}-{commit}")
-    studyforrest.download(tmp_path / "fetched")
+
+    monkeypatch.setattr(studyforrest, "SUBJECTS", upstream["subjects"])
+    monkeypatch.setattr("pooch.core.choose_downloader", lambda url, **_: serve)
+    with pytest.raises(InputError, match="wrong checksum"):
+        studyforrest.fetch(tmp_path)
     for name in upstream_files(upstream["subjects"]):
-        assert (tmp_path / "fetched" / name).read_bytes() == (upstream["root"] / name).read_bytes()
+        assert (tmp_path / name).read_bytes() == (upstream["root"] / name).read_bytes()
+    joined = b"".join((upstream["root"] / name).read_bytes() for name in upstream_files(()))
+    monkeypatch.setattr(studyforrest, "ANNOTATIONS_SHA256", hashlib.sha256(joined).hexdigest())
+    monkeypatch.setattr("pooch.core.choose_downloader", None)  # what is there is not fetched again
+    assert studyforrest.fetch(tmp_path) == tmp_path
