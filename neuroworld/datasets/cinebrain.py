@@ -6,6 +6,7 @@ both forms have the hemodynamic delay built in, and the lag is 0.
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -43,8 +44,8 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
                 scan, onset_s = (_cifti if cifti else _vectors)(root / subject, files, run)
                 stimulus = _stimulus(clips, subject, run)
                 stimuli[stimulus.name] = stimulus
-                names = {"subject": subject, "run": f"run-{run:02}", "stimulus": stimulus.name}
-                viewings.append(Viewing(**names, scan=scan, tr_s=TR_S, onset_s=onset_s))
+                row: dict[str, Any] = {"run": f"run-{run:02}", "scan": scan, "onset_s": onset_s}
+                viewings.append(Viewing(subject=subject, stimulus=stimulus.name, tr_s=TR_S, **row))
     notes = [f"Each run starts {DELAY_S:g} s after its film, so the delay is built in."]
     if not cifti:
         notes.append("The vectors cover part of the cortex and were z-scored over all runs.")

@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from statistics import mode
+from typing import Any
 
 from tqdm import tqdm
 
@@ -16,10 +18,10 @@ from neuroworld.datasets.sources import copied_scans, copied_stimuli
 from neuroworld.datasets.tables import Tables, collecting
 from neuroworld.datasets.timing import require_one_length
 from neuroworld.errors import InputError, listing
-from neuroworld.fmri.arrays import open_array
+from neuroworld.fmri.arrays import as_parcel_array, open_array
 from neuroworld.fmri.atlas import read_atlas, read_volume
 from neuroworld.fmri.bold import open_bold
-from neuroworld.fmri.confounds import read_nuisance
+from neuroworld.fmri.confounds import nuisance_of
 from neuroworld.fmri.matching import check_own_atlas, schaefer_space
 from neuroworld.fmri.parcels import read_labels
 from neuroworld.fmri.settings import SCHAEFER, Parcellation
@@ -68,6 +70,7 @@ class Examination:
     def _open_stimulus(self, stimulus: Stimulus) -> None:
         origin, last_word_s, known = self.tables.origin(stimulus), 0.0, len(self.faults)
         lengths_s: dict[Path, float] = {}
+        data = self.tables.data
         for modality, files in self.tables.sources(stimulus).items():
             with collecting(self.faults, origin):
                 if (kind := source_kind(stimulus, modality)) == "ready-made features":
@@ -75,9 +78,9 @@ class Examination:
                     self._widths[modality][stimulus.name] = features.values.shape[-1]
                     lengths_s[files[0]] = len(features.values) / features.hz
                 elif kind == "events":
-                    self._events[modality][stimulus.name] = read_events(files[0])
+                    self._events[modality][stimulus.name] = read_events(data(files[0]))
                 elif modality == "text" and stimulus.transcript:
-                    last_word_s = max((word.end_s for word in read_words(files[0])), default=0.0)
+                    last_word_s = max((w.end_s for w in read_words(data(files[0]))), default=0.0)
                 else:
                     lengths_s[files[0]] = sum(self._clip_s(stimulus, modality, f) for f in files)
         if len(self.faults) == known:  # a file that could not be read has no length
@@ -129,7 +132,7 @@ class Examination:
                         event_features(events, columns, self._lengths_s.get(name))
 
     def _open_run(self, rows: list[Viewing], settings: Parcellation) -> None:
-        self._scans[rows[0]] = info = inspect_scan(rows[0].scan, settings)
+        self._scans[rows[0]] = info = inspect_scan(rows[0].scan, settings, self.tables.data)
         for viewing in (row for row in rows if row.stimulus in self._lengths_s):
             with collecting(self.faults, self.tables.origin(viewing)):
                 length_s = self._lengths_s[viewing.stimulus]
@@ -157,7 +160,7 @@ class Examination:
             )
         if tables.parcels:
             with collecting(self.faults, "parcels"):
-                labels = read_labels(tables.parcels)
+                labels = read_labels(tables.data(tables.parcels))
                 self.parcels = len(labels)
                 self._compare_column_names(set(labels["name"].str.lower()))
         widths = {viewing: info.columns for viewing, info in scans.items() if info.columns}
@@ -209,10 +212,13 @@ class ScanInfo:
 _read_atlas_once = cache(read_atlas)
 
 
-def inspect_scan(scan: Scan, settings: Parcellation) -> ScanInfo:
+def inspect_scan(
+    scan: Scan, settings: Parcellation, data: Callable[[Path | None], Any] = lambda path: path
+) -> ScanInfo:
     """Raise `InputError` for a file that is missing, cut short, or of the wrong space or length."""
-    if is_parcel_array(scan):
-        array = open_array(scan, shape_only=True)
+    held = not isinstance(values := data(scan.bold[0]), Path)
+    if held or is_parcel_array(scan):
+        array = as_parcel_array(values, scan.bold[0]) if held else open_array(scan, shape_only=True)
         volumes, columns = array.values.shape
         names = () if array.header_ids else tuple(name.lower() for name in array.header)
         info = ScanInfo(volumes, None if array.header_ids else columns, None, names)
@@ -225,5 +231,5 @@ def inspect_scan(scan: Scan, settings: Parcellation) -> ScanInfo:
         if scan.mask and bold.grid:
             read_volume(scan.mask)
         info = ScanInfo(bold.volumes, None, bold.header_tr_s)
-    read_nuisance(scan, info.volumes, settings)
+    nuisance_of(scan.bold[0], info.volumes, settings, data(scan.confounds), data(scan.censor))
     return info

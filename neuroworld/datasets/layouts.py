@@ -45,7 +45,14 @@ def tables_and_faults(
         tables: Tables = layout.read(settings, folder.absolute(), faults)
     except InputError as error:
         return Tables((), {}), [*faults, str(error)]
-    tables = replace(tables, holdouts=tables.holdouts | settings.holdouts, transcribe=transcribe)
+    return completed(replace(tables, transcribe=transcribe), settings, folder, faults)
+
+
+def completed(
+    tables: Tables, settings: Dataset, folder: Path, faults: list[str]
+) -> tuple[Tables, list[str]]:
+    """Apply the config's choices to rows as they were read, and add the rows' faults."""
+    tables = replace(tables, holdouts=tables.holdouts | settings.holdouts)
     faults += _run_faults(tables)
     tables = _viewed(tables)
     if tables.viewings:

@@ -7,6 +7,9 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from neuroworld.artefacts.rows import Stimulus, Viewing
 from neuroworld.artefacts.store import file_digest
 from neuroworld.datasets.tables import Item, Tables, grouped
@@ -32,7 +35,7 @@ def needed_files(tables: Tables) -> Iterator[tuple[Viewing | Stimulus, Path]]:
 
 def drop_absent(tables: Tables, partial: bool, faults: list[str]) -> Tables:
     """Keep the viewings whose files are all there; the others are faults unless `partial`."""
-    present = cache(Path.is_file)
+    present = cache(lambda path: path in tables.held or path.is_file())
     absent = [(row, path) for row, path in needed_files(tables) if not present(path)]
     lost = {row if isinstance(row, Viewing) else row.name for row, _ in absent}
     kept = tuple(v for v in tables.viewings if v not in lost and v.stimulus not in lost)
@@ -65,7 +68,9 @@ def copied_stimuli(tables: Tables) -> Iterator[str]:
             return media
         return list(chain(*tables.sources(stimulus).values()))
 
-    for names in _same_content([name for name in tables.stimuli if identity(name)], identity):
+    for names in _same_content(
+        [name for name in tables.stimuli if identity(name)], identity, tables
+    ):
         first, *others = (tables.stimuli[name] for name in names)
         for copy in others:
             if copy.group != first.group:
@@ -80,7 +85,7 @@ def copied_scans(tables: Tables) -> Iterator[str]:
     scans = [rows[0] for rows in tables.runs]
     pairs = [
         (first, copy)
-        for same in _same_content(scans, lambda viewing: viewing.scan.bold_files)
+        for same in _same_content(scans, lambda viewing: viewing.scan.bold_files, tables)
         for first, *copies in grouped(same, lambda viewing: viewing.scan.key)
         for copy in copies
         if copy.scan != first.scan  # one file on two rows is a fault of the table
@@ -98,7 +103,7 @@ def copied_scans(tables: Tables) -> Iterator[str]:
 
 
 def _same_content(
-    items: Sequence[Item], files: Callable[[Item], Sequence[Path]]
+    items: Sequence[Item], files: Callable[[Item], Sequence[Path]], tables: Tables
 ) -> list[list[Item]]:
     """Groups of items with equal files. Only those that pass the cheaper tests are read whole."""
 
@@ -107,8 +112,12 @@ def _same_content(
             return [group]
         return grouped(group, lambda item: tuple(map(test, files(item))))
 
+    def held_digest(path: Path) -> str:
+        return hashlib.sha256(pd.util.hash_array(np.ravel(tables.data(path))).data).hexdigest()
+
     groups = [list(items)]
-    for test in (cache(lambda path: path.stat().st_size), cache(_glimpse), cache(file_digest)):
+    cheapest_first = (lambda path: path.stat().st_size, _glimpse, file_digest)
+    for test in map(cache, [held_digest] if tables.held else cheapest_first):
         groups = [part for group in groups for part in split(group, test) if len(part) > 1]
     return groups
 

@@ -36,6 +36,8 @@ class Tables:
     unread: tuple[Path, ...] = ()  # files that would list more runs, but are not there
     transcribe: bool = False  # sound without a transcript is transcribed
     origins: dict[Viewing | str, str] = field(default_factory=dict)  # rows' files and lines
+    # Arrays and tables in memory, by the names that stand for their paths in the rows.
+    held: dict[Path | None, Any] = field(default_factory=dict)
 
     @property
     def generated(self) -> bool:
@@ -51,6 +53,10 @@ class Tables:
         """The files of each modality in use that a stimulus has."""
         sources = stimulus_sources(stimulus, self.transcribe)
         return {name: sources[name] for name in self.modalities if name in sources}
+
+    def data(self, path: Path | None) -> Any:
+        """What is held under that name, or else the path itself."""
+        return self.held.get(path, path)
 
     def noting(self, *notes: str) -> "Tables":
         return replace(self, notes=(*self.notes, *notes))

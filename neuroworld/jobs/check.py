@@ -44,7 +44,8 @@ def check_studies(
     """Open every input afresh, and say what was found. `known` has the tables' faults, by study."""
     from neuroworld.datasets.examine import Examination  # loads the image and media libraries
 
-    faults, summaries = [], []
+    faults: list[str] = []
+    summaries = []
     for study in studies:
         found = Examination(study.tables, study.settings.parcellation)
         found.faults[:0] = known[study.name] if known else []
