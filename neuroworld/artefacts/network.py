@@ -11,7 +11,20 @@ from neuroworld.artefacts.arrays import read_arrays, write_arrays
 from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.artefacts.store import Header
 
-KIND, VERSION = "network", 1
+KIND, VERSION = "network", 2
+# Version 1's tensors of a world model, by the start of their names. The first match counts.
+RENAMED = {
+    "world.actions.axes": "world.response.axes",
+    "world.actions.linear": "world.response.weights",
+    "world.actions.spread": "world.response.spread",
+    "world.actions.centre": "world.response.centre",
+    "world.actions.where": "world.response.subject_maps",
+    "world.actions": "world.remainder",
+    "world.predictor.shared": "world.dynamics.shared",
+    "world.predictor.personal": "world.dynamics.personal",
+    "world.predictor": "world.remainder",
+    "decoder.gains": "world.gains.values",
+}
 
 
 @dataclass(frozen=True)
@@ -36,5 +49,16 @@ def write_network(path: Path, network: Network, provenance: Header) -> None:
 
 def read_network(path: Path) -> Network:
     arrays, header = read_arrays(path, KIND, VERSION)
+    if header["version"] == 1 and "world.penalties" in arrays:
+        arrays = _from_version_1(arrays)
     info = StudyInfo.from_json(header["shape"])
     return Network(header["model"], header["settings"], info, arrays, header["log"])
+
+
+def _from_version_1(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    response, dynamics = map(np.array, arrays.pop("world.penalties"))
+    renamed = {"world.response.penalty": response, "world.dynamics.penalty": dynamics}
+    for name, array in arrays.items():
+        old = next((start for start in RENAMED if name.startswith(start)), "")
+        renamed[RENAMED.get(old, "") + name.removeprefix(old)] = array
+    return renamed

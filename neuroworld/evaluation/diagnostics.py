@@ -12,7 +12,7 @@ from neuroworld.evaluation import protocol
 from neuroworld.linear.ridge import eigen
 from neuroworld.models import neuroworld
 from neuroworld.models.base import Forecaster, load
-from neuroworld.world.model import WorldModel
+from neuroworld.training.corpus import Batch, Corpus
 
 QUANTILES = (1.0, 0.9, 0.5)  # the best parcel, a good one and a typical one
 SPECTRUM_VOLUMES = 20_000
@@ -24,8 +24,8 @@ def traces(
 ) -> pd.DataFrame:
     """The first scored test run. `on_val` is each parcel's `val` score by id, in column order."""
     index = requests[0].segment
-    segment, own = test.segments[index], [r for r in requests if r.segment == index]
-    forecast, steps = protocol.forecast(model, test, own), protocol.steps_ahead(test, own)
+    segment, asked = test.segments[index], [r for r in requests if r.segment == index]
+    forecast, steps = protocol.forecast(model, test, asked), protocol.steps_ahead(test, asked)
     usable = np.flatnonzero(test.observed[index])
     ranked = usable[np.argsort(np.nan_to_num(on_val.to_numpy()[usable]))]
     rows, volumes = segment.rows, np.arange(segment.volumes)
@@ -49,17 +49,17 @@ def traces(
 
 
 @torch.no_grad()
-def latent_space(world: WorldModel, test: Samples, request: protocol.Request) -> pd.DataFrame:
+def latent_space(model: neuroworld.Model, test: Samples, request: protocol.Request) -> pd.DataFrame:
     """The spectrum of the test latents, and one true path beside its rollout on two axes."""
-    sample = test.bold[test.valid][:: 1 + len(test.bold) // SPECTRUM_VOLUMES]
-    variances, axes = eigen(torch.atleast_2d(world.encoder(torch.tensor(sample)).T.cov()))
+    world, corpus, segment = model.world, Corpus(test), test.segments[request.segment]
+    sample = corpus.bold[corpus.valid][:: 1 + len(test.bold) // SPECTRUM_VOLUMES]
+    variances, axes = eigen(torch.atleast_2d(world.encoder(sample).T.cov()))
     plane = axes[:, [0, min(1, len(axes) - 1)]]
-    seed = test.segments[request.segment].row + request.seed
-    query = protocol.query_for(test, [request], world.history_tr, torch.device("cpu"))
-    paths = {
-        "encoded": world.encoder(torch.tensor(test.bold[seed : seed + request.steps + 1])),
-        "rollout": world.roll_out(query).latents[0],
-    }
+    rows = corpus.rows[segment.row + request.origin :][: request.steps + 1]
+    batch = Batch(segment.subject, rows[:1])
+    rollout = world.roll_out(corpus.query(batch, request.known, request.steps, model.history_tr))
+    encoded = world.encoder(corpus.bold[rows])
+    paths = {"encoded": encoded, "rollout": torch.cat([encoded[:1], rollout[0]])}
     spectrum = {"component": range(1, len(axes) + 1), "variance": variances.numpy()}
     tables = [pd.DataFrame(spectrum).assign(kind="spectrum")]
     for kind, path in paths.items():
@@ -79,6 +79,6 @@ def write_examples(
     requests = protocol.rollouts(test, horizon, prefix_tr)
     latent = pd.DataFrame(columns=LATENT_COLUMNS)
     if isinstance(model, neuroworld.Model):
-        latent = latent_space(model.world, test, requests[0])
+        latent = latent_space(model, test, requests[0])
     for name, table in {"traces": traces(model, test, requests, ranking), "latent": latent}.items():
         write_tsv(outputs[name], table.assign(data=data))

@@ -1,1 +1,1 @@
-"""Closed-form fits: ridge regression, lagged stimulus responses and linear dynamics."""
+"""Closed-form fits: the ridge, lag bases, and the linear parts of `neuroworld-plus`."""

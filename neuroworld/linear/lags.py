@@ -1,4 +1,7 @@
-"""Fit a linear map from stimulus history to the mean response, in closed form."""
+"""Lag bases, and the regression of the mean response on a filtered stimulus.
+
+A basis is (lags, filters). Lag 0 is the newest bin that a forecast may use: the one before it.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -7,10 +10,12 @@ import torch
 from torch import Tensor
 
 from neuroworld.artefacts.samples import StudyInfo
-from neuroworld.linear.ridge import Moments, best_penalty, half_decades
+from neuroworld.linear.ridge import Moments, best_penalty, fit_ridge, half_decades
+from neuroworld.samples.align import volumes_in
 from neuroworld.training.corpus import Corpus, Query
 
 AXES_BINS = 20_000
+MAX_INPUTS = 512  # principal axes of the stimulus; the Algonauts baseline keeps 520
 FILTER_CHUNK = 256
 RELEVANCE_ROUNDS = 2
 
@@ -21,7 +26,7 @@ def leading_axes(corpus: Corpus, count: int) -> Tensor:
     """(features, count) principal axes of the stimulus; the identity when it is no wider."""
     if corpus.info.features <= count:
         return torch.eye(corpus.info.features, device=corpus.device)
-    rows = corpus.own_bins()
+    rows = corpus.played_bins()
     sample = corpus.stimulus[rows[:: 1 + len(rows) // AXES_BINS]].float()
     sample = torch.nn.functional.pad(sample, (0, 0, 0, max(0, count - len(sample))))
     with torch.random.fork_rng():
@@ -29,9 +34,15 @@ def leading_axes(corpus: Corpus, count: int) -> Tensor:
         return torch.svd_lowrank(sample, q=count, niter=4)[2]
 
 
+def boxcars(lags: range, filters: int) -> Tensor:
+    """Filters of unit length that divide `lags` among them; with one each, the lags themselves."""
+    basis = torch.eye(filters)[torch.arange(len(lags)) * filters // len(lags)]
+    return torch.nn.functional.pad(basis / basis.norm(dim=0), (0, 0, lags.start, 0))
+
+
 def bumps(info: StudyInfo, peaks_s: tuple[float, ...], span_s: float) -> Tensor:
-    """(lags, peaks) smooth temporal filters, wider at longer delays. Lag 0 is one TR back."""
-    delays_s = info.tr_s * torch.arange(1, max(2, round(span_s / info.tr_s)) + 1)
+    """Smooth filters, wider at longer delays."""
+    delays_s = info.tr_s * torch.arange(1, max(2, volumes_in(span_s, info.tr_s)) + 1)
     distance = (delays_s[:, None] / torch.tensor(peaks_s)).log() / 0.3
     return torch.softmax(-(distance**2), dim=0).sqrt()  # Gaussian in log time, of unit length
 
@@ -66,13 +77,13 @@ def mean_responses(corpus: Corpus, history_tr: int) -> Iterator[tuple[Query, Ten
 
 
 def autocorrelation(corpus: Corpus) -> float:
-    """The lag-1 autocorrelation of the mean response."""
+    """The lag-1 autocorrelation of the mean response, or 0 if it is negative."""
     sums = [
         torch.stack([(mean[1:] * mean[:-1]).sum(), mean.square().sum()])
         for _, mean, _ in mean_responses(corpus, 0)
     ]
     product, power = torch.stack(sums).sum(0).tolist()
-    return product / max(power, 1e-12)
+    return max(0.0, product / max(power, 1e-12))
 
 
 def innovations(x: Tensor, y: Tensor, weight: Tensor, rho: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -107,18 +118,16 @@ def fit_filter(
     if not len(fitting.xx):
         return fitting.xy
 
-    def penalty_for(prior: Tensor) -> Tensor:
-        penalties = [size * fitting.count / prior for size in half_decades(-4, 4)]
-        return best_penalty(penalties, lambda penalty: judging.error(fitting.solve(penalty)))
+    def penalties(prior: Tensor) -> list[Tensor]:
+        return [size * fitting.count / prior for size in half_decades(-4, 4)]
 
     prior = torch.ones_like(fitting.xx[0])
-    penalty = penalty_for(prior)
     if relevance_filters:
+        penalty = best_penalty(penalties(prior), lambda p: judging.error(fitting.solve(p)))
         for _ in range(RELEVANCE_ROUNDS):
             update = _relevance(fitting, penalty, relevance_filters)
             prior, penalty = prior * update, penalty / update
-        penalty = penalty_for(prior)
-    return fitting.solve(penalty)
+    return fit_ridge(fitting, judging, penalties(prior))
 
 
 def _relevance(moments: Moments, penalty: Tensor, filters: int) -> Tensor:

@@ -1,4 +1,8 @@
-"""Ridge regression from running sums, so that memory does not grow with the data."""
+"""Ridge regression from running sums, so that memory does not grow with the data.
+
+`Moments` solves for one penalty, or one for each input. `Spectrum` solves for many at once, or
+one for each output.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -35,6 +39,9 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.xx + other.xx, self.xy + other.xy, self.count + other.count)
 
+    def __sub__(self, other: "Moments") -> "Moments":
+        return Moments(self.xx - other.xx, self.xy - other.xy, self.count - other.count)
+
     def around(self, weights: Tensor) -> "Moments":
         """The regression of what `weights` leave unexplained."""
         return Moments(self.xx, self.xy - self.xx @ weights, self.count)
@@ -55,6 +62,36 @@ class Moments:
     def error(self, weights: Tensor) -> float:
         """The summed squared error, less the constant sum of squares of Y."""
         return float((weights * (self.xx @ weights - 2 * self.xy)).sum())
+
+
+class Spectrum:
+    """One factorisation of a Gram matrix, for any targets and any number of penalties."""
+
+    def __init__(self, gram: Tensor) -> None:
+        self.variances, self.axes = eigen(gram)
+
+    def solve(self, xy: Tensor, penalty: Tensor | float) -> Tensor:
+        """Weights (inputs, outputs), for one penalty or one for each output."""
+        return self.axes @ (self.axes.T @ xy / (self.variances[:, None] + penalty))
+
+    def errors(self, xy: Tensor, judging: Moments, penalties: list[float]) -> Tensor:
+        """`judging.error` under each penalty: it is a quadratic in the shrinkage of the axes."""
+        rotated = self.axes.T @ xy
+        shrinkage = 1 / (self.variances + xy.new_tensor(penalties)[:, None])
+        quadratic = (self.axes.T @ judging.xx @ self.axes) * (rotated @ rotated.T)
+        linear = ((self.axes.T @ judging.xy) * rotated).sum(1)
+        return ((shrinkage @ quadratic - 2 * linear) * shrinkage).sum(1)
+
+    def output_errors(self, xy: Tensor, x: Tensor, y: Tensor, penalties: list[float]) -> Tensor:
+        """(penalties, outputs): the summed squared error on held-out samples `x` and `y`."""
+        turned, rotated = x @ self.axes, self.axes.T @ xy
+        forecasts = (turned / (self.variances + penalty) @ rotated for penalty in penalties)
+        return torch.stack([(forecast - y).square().sum(0) for forecast in forecasts])
+
+
+def fit_ridge(fitting: Moments, judging: Moments, penalties: Sequence[Tensor | float]) -> Tensor:
+    """The weights under that penalty which has the least error on `judging`."""
+    return fitting.solve(best_penalty(penalties, lambda p: judging.error(fitting.solve(p))))
 
 
 def eigen(gram: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,1 +1,1 @@
-"""Forecasters: one module each, named as in the config, and the one training loop."""
+"""Forecasters: a module and a row of the catalogue for each, and the functions that fit them."""

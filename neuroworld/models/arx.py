@@ -1,17 +1,17 @@
-"""A stimulus ridge shared by all subjects, plus `ar` on what it leaves of the seed volume."""
+"""A stimulus ridge shared by all subjects, plus `ar` on what it leaves of the origin."""
 
 import torch
 from torch import Tensor
 
 from neuroworld.artefacts.samples import StudyInfo
-from neuroworld.linear.lags import filtered, fit_filter, leading_axes
+from neuroworld.linear.lags import MAX_INPUTS, boxcars, filtered, fit_filter, leading_axes
 from neuroworld.models import ar
 from neuroworld.models.catalogue import Fixed
+from neuroworld.samples.align import volumes_in
 from neuroworld.training.corpus import Corpus, Query
 from neuroworld.training.loop import Session
 
 SPAN_S, LAG_GROUPS = 12.0, 6  # at a short TR, neighbouring lags share a weight
-MAX_INPUTS = 512
 
 
 class Model(ar.Model):
@@ -21,10 +21,9 @@ class Model(ar.Model):
 
     def __init__(self, info: StudyInfo, settings: Fixed) -> None:
         super().__init__(info, settings)
-        self.history_tr = max(2, round(SPAN_S / info.tr_s))
+        self.history_tr = max(2, volumes_in(SPAN_S, info.tr_s))
         groups, inputs = min(LAG_GROUPS, self.history_tr), min(info.features, MAX_INPUTS)
-        basis = torch.eye(groups)[torch.arange(self.history_tr) * groups // self.history_tr]
-        self.register_buffer("basis", basis / basis.norm(dim=0), persistent=False)
+        self.register_buffer("basis", boxcars(range(self.history_tr), groups), persistent=False)
         self.register_buffer("inputs", torch.zeros(info.features, inputs))
         self.register_buffer("weights", torch.zeros(groups * inputs, info.parcels))
 

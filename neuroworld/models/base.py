@@ -1,27 +1,33 @@
 """The one interface of every forecaster."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from neuroworld.artefacts.network import Network, read_network, write_network
-from neuroworld.artefacts.samples import StudyInfo
+from neuroworld.artefacts.samples import Samples, StudyInfo
 from neuroworld.artefacts.store import Header
-from neuroworld.models.catalogue import Fixed, settings_of
-from neuroworld.settings import Settings
-from neuroworld.training.corpus import Corpus, Query, decorrelation
+from neuroworld.errors import InputError
+from neuroworld.models.catalogue import MODELS, settings_of
+from neuroworld.samples.align import volumes_in
+from neuroworld.training.corpus import AVERAGE, Corpus, Query, decorrelation, single_query
 from neuroworld.training.loop import Session
+
+FILTER_SPAN_S = 40.0
+SETTLING_TR = 32  # steps before a flash, so that its response does not depend on the origin
 
 
 class Forecaster(nn.Module, ABC):
-    """A model is the class `Model` of the module that bears its name."""
+    """A model is the class `Model` of the module that its row of the catalogue names."""
 
-    settings_class: ClassVar[type[Settings]] = Fixed
+    name = "this model"  # `build` gives it its row's name
     context_tr = 1  # the most observed volumes that it makes use of
     history_tr = 0  # the bins that it needs from before the first of them
 
@@ -29,10 +35,6 @@ class Forecaster(nn.Module, ABC):
         super().__init__()
         self.info, self.settings = info, settings
         self.log: list[dict[str, Any]] = []
-
-    @property
-    def name(self) -> str:
-        return type(self).__module__.rpartition(".")[2].replace("_", "-")
 
     @property
     def device(self) -> torch.device:
@@ -48,9 +50,51 @@ class Forecaster(nn.Module, ABC):
 
     def judge(self, val: Corpus, horizon: int) -> dict[str, float]:
         """A `val_loss` by which to choose an epoch: one minus the correlation of its rollouts."""
-        batches = val.validation_batches(horizon, personal=True)
-        windows = (val.windows(batch, horizon + 1, self.history_tr) for batch in batches)
-        return {"val_loss": decorrelation((own, self.forecast(own.query)) for own in windows)}
+        windows = val.validation_windows(horizon, self.history_tr, personal=True)
+        return {"val_loss": decorrelation((part, self.forecast(part.query)) for part in windows)}
+
+    def with_subject(self, name: str, samples: Samples | None = None) -> "Forecaster":
+        """A copy with one more subject, the last: the average person, or fitted to `samples`."""
+        raise InputError(
+            f"`{self.name}` cannot take a new person. Adapt a folder of `neuroworld` or "
+            "`neuroworld-plus`."
+        )
+
+    def latents(self, volumes: np.ndarray) -> np.ndarray:
+        """(T, parcels) standardised volumes to (T, latents)."""
+        raise InputError(f"`{self.name}` has no latents. Use `neuroworld` or `neuroworld-plus`.")
+
+    @torch.no_grad()
+    def evoked(self, bins: np.ndarray, subject: int = AVERAGE) -> np.ndarray:
+        """(T, features) scaled bins to the (T, parcels) rollout from the training mean."""
+        forecast = self.forecast(self._from_mean(bins, subject))[0, :-1]
+        return np.pad(forecast.cpu().numpy(), ((1, 0), (0, 0)))
+
+    @torch.no_grad()
+    def stimulus_filters(self, subject: int = AVERAGE) -> np.ndarray:
+        """(lags, features, parcels): row k is a bin's effect on the volume k + 1 after it.
+
+        It is half the difference between flashes of +1 and -1, so a linear model's weights.
+        """
+        lags = max(self.history_tr + 1, volumes_in(FILTER_SPAN_S, self.info.tr_s))
+        blank = self._from_mean(np.zeros((SETTLING_TR + lags, self.info.features)), subject)
+        filters = []
+        for flashes in torch.eye(self.info.features, device=self.device).split(32):
+            prefix, stimulus, shown = (
+                part.repeat_interleave(2 * len(flashes), 0)
+                for part in (blank.prefix, blank.stimulus, blank.shown)
+            )
+            stimulus[:, -lags] = torch.cat([flashes, -flashes])
+            query = replace(blank, prefix=prefix, stimulus=stimulus, shown=shown)
+            up, down = self.forecast(query)[:, -lags:].chunk(2)
+            filters.append((up - down).cpu() / 2)
+        return torch.cat(filters).transpose(0, 1).numpy()
+
+    def _from_mean(self, bins: np.ndarray, subject: int) -> Query:
+        if not (MODELS[self.name].sees_stimulus and self.info.features):
+            raise InputError(f"This `{self.name}` model sees no stimulus. Use one that does.")
+        mean, steps = np.zeros((1, self.info.parcels)), len(bins)
+        return single_query(self.info, subject, mean, bins, steps, self.history_tr, self.device)
 
     def save(self, path: Path, provenance: Header) -> None:
         arrays = {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}
@@ -59,11 +103,12 @@ class Forecaster(nn.Module, ABC):
 
 
 def build(name: str, info: StudyInfo, settings: dict[str, Any], seed: int = 0) -> Forecaster:
-    """An unfitted model."""
-    model_class = import_module(f"neuroworld.models.{name.replace('-', '_')}").Model
+    """An unfitted model. `settings` are changes to its defaults."""
+    model_class = import_module(f"neuroworld.{MODELS[name].module}").Model
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         model: Forecaster = model_class(info, settings_of(name, settings))
+    model.name = name
     return model.eval()
 
 

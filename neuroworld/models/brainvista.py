@@ -50,8 +50,6 @@ class Tokenizer(nn.Module):
 
 
 class Model(Forecaster):
-    settings_class = Tokens
-
     def __init__(self, info: StudyInfo, settings: Tokens) -> None:
         super().__init__(info, settings)
         self.context_tr, self.history_tr = settings.window_tr, info.lag_tr
@@ -94,11 +92,9 @@ class Model(Forecaster):
         def next_token(batch: Batch) -> Tensor:
             windows = train.windows(batch, window_tr + 1, self.history_tr)
             self.tokenizer.eval()
-            tokens, bins = (
-                self.tokenizer.encode(windows.bold),
-                windows.query.lagged(self.history_tr),
-            )
-            predicted = self._advance(tokens[:, :-1], bins[0], batch.subject, None)
+            tokens = self.tokenizer.encode(windows.bold)
+            bins, _ = windows.query.lagged(self.history_tr)
+            predicted = self._advance(tokens[:, :-1], bins, batch.subject, None)
             counted = windows.valid[:, :-1] & windows.valid[:, 1:]
             return masked_error(predicted, tokens[:, 1:], counted, torch.ones_like(tokens[:, 0]))
 

@@ -3,32 +3,18 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    create_model,
+    model_validator,
+)
 
 from neuroworld.settings import Settings
 from neuroworld.training.settings import Probability, Schedule, Size, Transformer
-from neuroworld.world.settings import Dynamics, Readout, World
-
-
-@dataclass(frozen=True)
-class Entry:
-    module: str  # which holds the class `Model`
-    two_stage: bool = False  # a world model, trained by the rules `ldl` and `lrd`
-    closed_form: bool = False  # no epochs and no GPU; every random seed gives the same fit
-    sees_stimulus: bool = True
-
-
-MODELS = {
-    "neuroworld": Entry("models.neuroworld", two_stage=True),
-    "neuroworld-plus": Entry("models.neuroworld_plus", two_stage=True),
-    "linear": Entry("models.linear", closed_form=True),
-    "tribe": Entry("models.tribe"),
-    "mirage": Entry("models.mirage"),
-    "brainvista": Entry("models.brainvista"),
-    "persistence": Entry("models.persistence", closed_form=True, sees_stimulus=False),
-    "ar": Entry("models.ar", closed_form=True, sees_stimulus=False),
-    "arx": Entry("models.arx", closed_form=True),
-}
+from neuroworld.world.settings import Dynamics, Readout
 
 
 class Fixed(Settings):
@@ -63,22 +49,68 @@ class Tokens(Settings):
     schedule: Schedule = Schedule(epochs=15, learning_rate=5e-4, weight_decay=0.1)
 
 
-PLUS = World(
-    dynamics=Dynamics(
+class PlusDynamics(Dynamics):
+    """Stage 1 of `neuroworld-plus`."""
+
+    stimulus_history_s: NonNegativeFloat = 40.0
+    """Smooth filters over this much past stimulus, before the origin too; 0 is one lagged bin."""
+    relevance: bool = True
+    """Give each stimulus feature and each filter its own penalty, learnt on `train`."""
+    adaptation: bool = True
+    """Add each leading feature's saturation, size and amount of change as inputs."""
+    subject_responses: bool = True
+    """A shrunk correction per subject to where the stimulus acts."""
+    subject_dynamics: bool = True
+    """A shrunk correction per subject to the linear path."""
+    free_running: bool = True
+    """Freeze the encoder and the closed-form paths, and train the rest on its own rollouts."""
+
+
+class PlusReadout(Readout):
+    """Stage 2 of `neuroworld-plus`."""
+
+    step_gains: bool = True
+    """Weigh the evoked, intrinsic and slow parts of a rollout by step ahead, on `val`."""
+
+
+class Plus(Settings):
+    dynamics: PlusDynamics = PlusDynamics(
         whitening=0.5,
         latent_lags="auto",
-        stimulus_history_s=40.0,
-        relevance=True,
-        adaptation=True,
-        subject_responses=True,
-        subject_dynamics=True,
-        free_running=True,
         schedule=Schedule(epochs=30, learning_rate=2e-3, batch_size=32, patience=3),
-    ),
-    readout=Readout(
-        trunk_hidden=0, step_gains=True, schedule=Schedule(epochs=0, learning_rate=1e-3)
-    ),
+    )
+    readout: PlusReadout = PlusReadout(
+        trunk_hidden=0, schedule=Schedule(epochs=0, learning_rate=1e-3)
+    )
+
+
+_OFF = ("relevance", "adaptation", "subject_responses", "subject_dynamics", "free_running")
+_PLAIN = Plus(
+    dynamics=PlusDynamics.model_validate({"stimulus_history_s": 0} | dict.fromkeys(_OFF, False)),
+    readout=PlusReadout(step_gains=False),
 )
+
+
+@dataclass(frozen=True)
+class Entry:
+    module: str  # which holds the class `Model`
+    settings: Settings  # its defaults
+    two_stage: bool = False  # a world model, trained by the rules `ldl` and `lrd`
+    closed_form: bool = False  # no epochs and no GPU; every random seed gives the same fit
+    sees_stimulus: bool = True
+
+
+MODELS = {
+    "neuroworld": Entry("models.neuroworld_plus", _PLAIN, two_stage=True),
+    "neuroworld-plus": Entry("models.neuroworld_plus", Plus(), two_stage=True),
+    "linear": Entry("models.linear", Linear(), closed_form=True),
+    "tribe": Entry("models.tribe", Encoding()),
+    "mirage": Entry("models.mirage", Gating()),
+    "brainvista": Entry("models.brainvista", Tokens()),
+    "persistence": Entry("models.persistence", Fixed(), closed_form=True, sees_stimulus=False),
+    "ar": Entry("models.ar", Fixed(), closed_form=True, sees_stimulus=False),
+    "arx": Entry("models.arx", Fixed(), closed_form=True),
+}
 
 _TRIBE = {
     "transformer": {"width": 3072, "blocks": 8, "heads": 8, "dropout": 0.0},
@@ -98,17 +130,24 @@ def _overlay(base: Any, changes: Any) -> Any:
     return base | {key: _overlay(base.get(key), value) for key, value in changes.items()}
 
 
-class ModelSettings(Settings):
+def settings_of(model: str, changes: dict[str, Any]) -> Settings:
+    """A model's default settings, with `changes` laid over them."""
+    defaults = MODELS[model].settings
+    return type(defaults)(**_overlay(defaults.model_dump(), changes))
+
+
+_SECTIONS: dict[str, Any] = {
+    name.replace("-", "_"): (type(entry.settings), Field(entry.settings, alias=name))
+    for name, entry in MODELS.items()
+    if entry.settings != Fixed()
+}
+
+
+class ModelSettings(create_model("Sections", __base__=Settings, **_SECTIONS)):  # type: ignore[misc]
     """The config's `model_settings`. Whatever is not named keeps that model's own default."""
 
     preset: Literal["auto", "published"] = "auto"
     """`published` gives `tribe`, `mirage` and `brainvista` the sizes of their papers."""
-    neuroworld: World = World()
-    neuroworld_plus: World = Field(default=PLUS, alias="neuroworld-plus")
-    linear: Linear = Linear()
-    tribe: Encoding = Encoding()
-    mirage: Gating = Gating()
-    brainvista: Tokens = Tokens()
 
     @model_validator(mode="before")
     @classmethod
@@ -120,12 +159,6 @@ class ModelSettings(Settings):
 
     def of(self, model: str) -> Settings:
         return getattr(self, model.replace("-", "_"), Fixed())
-
-
-def settings_of(model: str, changes: dict[str, Any]) -> Settings:
-    """A model's default settings, with `changes` laid over them."""
-    defaults = ModelSettings().of(model)
-    return type(defaults)(**_overlay(defaults.model_dump(), changes))
 
 
 class Fit(Settings):

@@ -2,24 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import reduce
+from operator import add
 
 import torch
 from torch import Tensor
 
 from neuroworld.artefacts.samples import StudyInfo
-from neuroworld.linear.lags import leading_axes
-from neuroworld.linear.ridge import eigen, half_decades
+from neuroworld.linear.lags import MAX_INPUTS, boxcars, filtered, leading_axes
+from neuroworld.linear.ridge import Spectrum, half_decades
 from neuroworld.models.base import Forecaster
 from neuroworld.models.catalogue import Linear
 from neuroworld.training.corpus import AVERAGE, Corpus, Query
 from neuroworld.training.loop import Session
 
-MAX_INPUTS = 512  # the official baseline keeps 520 principal components
 PENALTIES = half_decades(0, 7)
 
 
 class Model(Forecaster):
-    settings_class = Linear
+    basis: Tensor
     inputs: Tensor
     weights: Tensor
     penalties: Tensor
@@ -27,19 +28,17 @@ class Model(Forecaster):
     def __init__(self, info: StudyInfo, settings: Linear) -> None:
         super().__init__(info, settings)
         newest = max(info.lag_tr, 1) - 1
-        self.lags = range(newest, newest + settings.window_tr)
-        self.history_tr = self.lags[-1]
+        lags = range(newest, newest + settings.window_tr)
+        self.history_tr = lags[-1]
+        self.register_buffer("basis", boxcars(lags, len(lags)), persistent=False)
         inputs, subjects = min(info.features, MAX_INPUTS), len(info.subjects)
         self.register_buffer("inputs", torch.zeros(info.features, inputs))
-        self.register_buffer(
-            "weights", torch.zeros(subjects, len(self.lags) * inputs, info.parcels)
-        )
+        self.register_buffer("weights", torch.zeros(subjects, len(lags) * inputs, info.parcels))
         self.register_buffer("penalties", torch.zeros(subjects, info.parcels))
 
     def design(self, query: Query) -> Tensor:
         """(B, positions, window × inputs)."""
-        narrow, start = query.stimulus @ self.inputs, query.history_tr
-        return torch.cat([narrow[:, start - lag :][:, : query.positions] for lag in self.lags], -1)
+        return filtered(query.stimulus @ self.inputs, self.basis, query.positions)
 
     def forecast(self, query: Query) -> Tensor:
         weights = self.weights.mean(0) if query.subject == AVERAGE else self.weights[query.subject]
@@ -62,21 +61,17 @@ class Model(Forecaster):
             gram = torch.zeros(2 * self.weights.shape[1:2], device=train.device)
             for design, _ in self.runs(train, subjects[0]):
                 gram.addmm_(design.T, design)
-            variances, basis = eigen(gram)
+            spectrum = Spectrum(gram)
             for subject in subjects:
-                rotated = basis.T @ sum(x.T @ y for x, y in self.runs(train, subject))
-                solved[subject] = variances, basis, rotated
+                xy = reduce(add, (x.T @ y for x, y in self.runs(train, subject)))
+                solved[subject] = spectrum, xy
                 for design, bold in self.runs(val, subject):
-                    turned = design @ basis
-                    for option, penalty in enumerate(PENALTIES):
-                        forecast = (turned / (variances + penalty)) @ rotated
-                        errors[subject, option] += (forecast - bold).square().sum(0)
-        for subject, (variances, basis, rotated) in solved.items():
-            own = errors[subject] if errors[subject].any() else errors.sum(0)  # one with no `val`
-            self.penalties[subject] = options[own.argmin(0)]
-            self.weights[subject] = basis @ (
-                rotated / (variances[:, None] + self.penalties[subject])
-            )
+                    errors[subject] += spectrum.output_errors(xy, design, bold, PENALTIES)
+        for subject, (spectrum, xy) in solved.items():
+            # A subject with no `val` gets the penalties that suit the others.
+            judged = errors[subject] if errors[subject].any() else errors.sum(0)
+            self.penalties[subject] = options[judged.argmin(0)]
+            self.weights[subject] = spectrum.solve(xy, self.penalties[subject])
 
 
 def _same_design(corpus: Corpus) -> list[list[int]]:

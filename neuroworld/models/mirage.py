@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from neuroworld.models import tribe
-from neuroworld.models.catalogue import Gating
 
 HEADS, DROPOUT = 4, 0.2
 
@@ -35,7 +34,5 @@ class LayerGate(nn.Module):
 
 
 class Model(tribe.Model):
-    settings_class = Gating
-
     def stream(self, groups: int, width: int, share: int) -> nn.Module:
         return LayerGate(groups, width, share, self.settings.queries)

@@ -1,31 +1,102 @@
 """NeuroWorld as the paper has it: a world model learnt by LDL, read out by LRD."""
 
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
 from torch import Tensor
 
-from neuroworld.artefacts.samples import StudyInfo
-from neuroworld.models.base import Forecaster
-from neuroworld.training.corpus import Corpus, Query
-from neuroworld.training.loop import Session
-from neuroworld.world.decoder import Decoder
-from neuroworld.world.ldl import learn_dynamics
-from neuroworld.world.lrd import learn_readout
-from neuroworld.world.model import WorldModel
-from neuroworld.world.settings import World
+from neuroworld.artefacts.samples import Samples, StudyInfo
+from neuroworld.linear.ridge import Moments, best_penalty, half_decades
+from neuroworld.models.base import Forecaster, build
+from neuroworld.training.corpus import AVERAGE, Corpus, Query
+from neuroworld.training.layers import PerSubject
+from neuroworld.training.loop import Session, train_module
+from neuroworld.world.lrd import Decoder, RolledOut, readout_task
+from neuroworld.world.model import LatentModel
+
+FOLDS, MOST_ROLLOUTS = 5, 1000  # for a new person's head
+# A few minutes of data mix a person's traits with their state at the time, and cross-validation
+# within them cannot tell the two apart. So corrections from this much data count for half.
+HALF_TRUSTED_S = 360.0
 
 
 class Model(Forecaster):
-    settings_class = World
-
-    def __init__(self, info: StudyInfo, settings: World) -> None:
+    def __init__(self, info: StudyInfo, settings: Any) -> None:
         super().__init__(info, settings)
-        self.world = WorldModel(info, settings.dynamics)
-        self.decoder = Decoder(info, settings.readout, self.world.latents)
+        self.world = self.new_world()
+        self.decoder = Decoder(info, self.world.latents, settings.readout.trunk_hidden)
         self.context_tr, self.history_tr = settings.dynamics.window_tr, self.world.history_tr
 
+    @abstractmethod
+    def new_world(self) -> LatentModel: ...
+
     def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
-        """Both stages in one call; the workflow runs them as two rules."""
-        learn_dynamics(self.world, train, val, session)
-        learn_readout(self.world, self.decoder, train, val, session)
+        """Both stages in one call; the workflow runs them as the rules `ldl` and `lrd`."""
+        self.fit_dynamics(train, val, session)
+        self.fit_readout(train, val, session)
+
+    @abstractmethod
+    def fit_dynamics(self, train: Corpus, val: Corpus, session: Session) -> None:
+        """Stage 1. It may change only `world`, and read only the settings' `dynamics`."""
+
+    def fit_readout(self, train: Corpus, val: Corpus, session: Session) -> None:
+        """Stage 2."""
+        settings = self.settings.readout
+        if settings.schedule.epochs:
+            task = readout_task(self.world.eval(), self.decoder, settings, train, val)
+            train_module(task, settings.schedule, session)
 
     def forecast(self, query: Query) -> Tensor:
-        return self.decoder(self.decoder.read(self.world.roll_out(query)), query.subject)
+        return self.decoder(self.world.roll_out(query), query.subject)
+
+    @torch.no_grad()
+    def latents(self, volumes: np.ndarray) -> np.ndarray:
+        bold = torch.tensor(volumes, dtype=torch.float32, device=self.device)
+        return self.world.encoder(bold).cpu().numpy()
+
+    @torch.no_grad()
+    def with_subject(self, name: str, samples: Samples | None = None) -> Forecaster:
+        subject, subjects = len(self.info.subjects), (*self.info.subjects, name)
+        average = {
+            f"{key}.values.{subject}": module(AVERAGE)
+            for key, module in self.named_modules()
+            if isinstance(module, PerSubject)
+        }
+        state = {key: tensor.clone() for key, tensor in (self.state_dict() | average).items()}
+        grown = build(self.name, replace(self.info, subjects=subjects), self.settings.model_dump())
+        assert isinstance(grown, Model)
+        grown.load_state_dict(state, assign=True)
+        grown.to(self.device).requires_grad_(False).log = self.log
+        if samples is not None:
+            grown.add_subject(subject, Corpus(samples, self.device))
+            seen_s = int(samples.valid.sum()) * self.info.tr_s
+            for key, start in average.items():
+                grown.get_parameter(key).lerp_(start, HALF_TRUSTED_S / (HALF_TRUSTED_S + seen_s))
+        return grown
+
+    def add_subject(self, subject: int, corpus: Corpus) -> None:
+        """Correct a new subject's head, by a ridge from rolled-out states to what it gets wrong.
+
+        They have no `val`, so the penalty is cross-validated over stretches of their data.
+        """
+        if not self.settings.readout.schedule.epochs:  # then all subjects share one head
+            return
+        rolled = RolledOut(self.world, corpus, corpus.starts(1 + len(corpus.rows) // MOST_ROLLOUTS))
+        hidden = self.decoder.trunk(rolled.states)
+        errors = corpus.bold[rolled.rows] - self.decoder.head(hidden, subject)
+        errors *= rolled.observed[:, None]
+        # By target volume, since overlapping rollouts forecast each volume many times.
+        fold = rolled.rows * FOLDS // len(corpus.rows)
+        masks = [rolled.counted & (fold == index) for index in range(FOLDS)]
+        folds = [Moments.of([(hidden[mask], errors[mask], mask[mask].float())]) for mask in masks]
+        total = sum(folds[1:], folds[0])
+
+        def error(penalty: float) -> float:
+            return sum(held_out.error((total - held_out).solve(penalty)) for held_out in folds)
+
+        scale = float(total.xx.diagonal().mean())
+        penalty = best_penalty([scale * size for size in half_decades(-2, 4)], error)
+        self.decoder.head.weight(subject).add_(total.solve(penalty).T)

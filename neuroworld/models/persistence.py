@@ -1,4 +1,4 @@
-"""The simplest control: repeat the seed volume."""
+"""The simplest control: repeat the origin, which is the last observed volume."""
 
 from torch import Tensor
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.models.base import Forecaster
 from neuroworld.models.catalogue import Encoding
+from neuroworld.samples.align import volumes_in
 from neuroworld.training.corpus import Batch, Corpus, Query
 from neuroworld.training.layers import SubjectHead, width_for
 from neuroworld.training.loop import Session, Task, train_module
@@ -13,11 +14,9 @@ from neuroworld.training.transformer import CausalTransformer
 
 
 class Model(Forecaster):
-    settings_class = Encoding
-
     def __init__(self, info: StudyInfo, settings: Encoding) -> None:
         super().__init__(info, settings)
-        self.window_tr = max(2, round(settings.context_s / info.tr_s))
+        self.window_tr = max(2, volumes_in(settings.context_s, info.tr_s))
         self.history_tr = info.lag_tr + self.window_tr
         self.width = width_for(settings.transformer, info)
         share = self.width // max(1, len(info.modalities))
@@ -34,7 +33,7 @@ class Model(Forecaster):
     def forecast(self, query: Query) -> Tensor:
         bins = query.stimulus[:, : query.stimulus.shape[1] - self.info.lag_tr]
         columns = self.info.columns.values()
-        parts = [stream(bins[..., own]) for stream, own in zip(self.streams, columns, strict=True)]
+        parts = [embed(bins[..., span]) for embed, span in zip(self.streams, columns, strict=True)]
         if self.training and parts:
             # Drawn once per batch; one modality always survives.
             draws = torch.rand(len(parts), device=bins.device)

@@ -12,7 +12,7 @@ from neuroworld.fmri import clean
 from neuroworld.trained.contents import Contents
 from neuroworld.trained.forecast import Forecast, with_intervals
 from neuroworld.trained.recording import require_past_only, require_training_units
-from neuroworld.training.corpus import Query
+from neuroworld.training.corpus import single_query
 
 
 class Stepper:
@@ -50,7 +50,7 @@ class Stepper:
         if row is None:
             return
         if values is None:
-            self.gap += bool(self.played)  # with no volume yet, the seed is the first one's mean
+            self.gap += bool(self.played)  # with no volume yet, the origin is the training mean
         else:
             if self.gap:
                 self.prefix.clear()
@@ -58,7 +58,8 @@ class Stepper:
             self.gap = 0
         self.played += 1
         self.bins.append(row)
-        del self.bins[: -self._past_bins]
+        needed = self.model.forecaster.history_tr + max(len(self.prefix), 1) + self.gap
+        del self.bins[:-needed]
 
     @torch.no_grad()
     def forecast(
@@ -72,23 +73,17 @@ class Stepper:
             raise InputError("Call `update` with a bin first, and ask for at least one volume.")
         forecaster, info = self.model.forecaster, self.model.info
         planned = [] if upcoming is None else list(self._as_bins(upcoming)[: horizon - 1])
-        before, given = self._past_bins - len(self.bins), self.bins + planned
-        stimulus = np.zeros((self._past_bins + horizon - 1, info.features), np.float32)
-        stimulus[before : before + len(given)] = given
-        prefix = np.array(self.prefix or np.zeros((1, info.parcels)), np.float32)
-        arrays = prefix, stimulus, np.arange(len(stimulus)) >= before
-        volumes, bins, shown = (torch.from_numpy(a)[None].to(forecaster.device) for a in arrays)
-        query = Query(volumes, bins, shown, self.index, forecaster.history_tr)
+        given = np.array(self.bins + planned)
+        bins = np.pad(given, ((0, horizon - 1 - len(planned)), (0, 0)))
+        prefix = np.array(self.prefix or np.zeros((1, info.parcels)))
+        steps, history_tr = self.gap + horizon, forecaster.history_tr
+        query = single_query(info, self.index, prefix, bins, steps, history_tr, forecaster.device)
         values = forecaster.forecast(query)[0].cpu().numpy()
-        seed, film_s = self.volumes - 1 - self.gap, (self.played - 1 - self.gap) * info.tr_s
+        origin, film_s = self.volumes - 1 - self.gap, (self.played - 1 - self.gap) * info.tr_s
         known = len(self.prefix)
         return with_intervals(
-            self.model, self.subject, values, seed, film_s, known, level, self.gap
+            self.model, self.subject, values, origin, film_s, known, level, self.gap
         )
-
-    @property
-    def _past_bins(self) -> int:
-        return self.model.forecaster.history_tr + max(len(self.prefix), 1) + self.gap
 
     def _as_bins(self, rows: ArrayLike) -> np.ndarray:
         bins, width = np.array(rows, np.float32), self.model.info.features

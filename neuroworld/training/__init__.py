@@ -1,1 +1,1 @@
-"""What every forecaster is fitted with: windows of samples, ridge solvers and one loop."""
+"""What forecasters are built and fitted with: windows of samples, layers and one loop."""

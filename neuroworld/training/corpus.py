@@ -1,6 +1,9 @@
-"""One partition of a split held on the device, and the windows that are cut from it."""
+"""One partition of a split held on the device, and the queries and windows that are cut from it.
 
-from collections.abc import Callable, Iterable
+`Corpus.query` builds every query, for training, scoring and live forecasts alike.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,16 +11,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroworld.artefacts.samples import PADDING, Samples
+from neuroworld.artefacts.samples import PADDING, Samples, Segment, StudyInfo
 
 AVERAGE = -1  # the subject index that asks for the average person
+# Enough held-out windows to rank epochs and penalties; more would only cost time.
+VALIDATION_WINDOWS, VALIDATION_BATCH = 1000, 256
 
 
 @dataclass(frozen=True)
 class Query:
     """B rollouts from H0 observed volumes, for H steps. Position 0 is the first observed volume.
 
-    The bins run from `history_tr` before position 0 to the position before the last target.
+    The bins run from `history_tr` before position 0 to the position before the last target, so
+    a model must itself keep each step from later bins. The causality audit checks that it does.
     """
 
     prefix: Tensor  # (B, H0, parcels)
@@ -41,10 +47,6 @@ class Query:
         return self.stimulus[:, span], self.shown[:, span]
 
 
-# Enough held-out windows to rank epochs and penalties; more would only cost time.
-VALIDATION_WINDOWS, VALIDATION_BATCH = 1000, 256
-
-
 class Batch(NamedTuple):
     subject: int  # AVERAGE when the windows come from several
     starts: Tensor  # (B,) rows of the corpus
@@ -57,12 +59,11 @@ class Windows:
     bold: Tensor  # (B, L, parcels); zero where masked
     valid: Tensor  # (B, L)
     observed: Tensor  # (B, parcels)
-    query: Query  # seeded by each window's first volume
+    query: Query  # its origin is each window's first volume
 
-    def error(self, forecast: Tensor, counted: Tensor | None = None) -> Tensor:
+    def error(self, forecast: Tensor) -> Tensor:
         """The masked mean squared error of a forecast of volumes 1 to L - 1."""
-        steps = self.valid[:, 1:] if counted is None else self.valid[:, 1:] & counted
-        return masked_error(forecast, self.bold[:, 1:], steps, self.observed)
+        return masked_error(forecast, self.bold[:, 1:], self.valid[:, 1:], self.observed)
 
 
 def masked_error(forecast: Tensor, truth: Tensor, steps: Tensor, observed: Tensor) -> Tensor:
@@ -76,17 +77,17 @@ class Corpus:
     """Samples as tensors. Each stimulus is stored once, however many subjects saw it."""
 
     def __init__(self, samples: Samples, device: torch.device | str = "cpu") -> None:
+        def tensor(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(np.require(array, requirements="CW")).to(device)
+
         def per_volume(values: list[int]) -> Tensor:
-            return torch.from_numpy(np.repeat(values, lengths)).to(device)
+            return tensor(np.repeat(values, [segment.volumes for segment in segments]))
 
         segments = samples.segments
-        lengths = [segment.volumes for segment in segments]
         self.info, self.segments, self.device = samples.info, segments, torch.device(device)
-        self.bold = torch.from_numpy(samples.bold).to(device)
-        self.valid = torch.from_numpy(samples.valid).to(device)
-        self.observed = torch.from_numpy(samples.observed).to(device)
-        self.stimulus = torch.from_numpy(samples.stimulus).to(device)
-        self.shown = torch.from_numpy(samples.shown).to(device)
+        self.bold, self.valid = tensor(samples.bold), tensor(samples.valid)
+        self.stimulus, self.shown = tensor(samples.stimulus), tensor(samples.shown)
+        self.observed = tensor(samples.observed)
         self.rows = torch.arange(len(self.bold), device=device)
         self.segment = per_volume(list(range(len(segments))))
         self.subject = per_volume([s.subject for s in segments])
@@ -95,8 +96,8 @@ class Corpus:
         self.bin_row = self.rows + per_volume([s.bin_row - s.row for s in segments])
         self.first_bin_row = per_volume([s.bin_row - s.history for s in segments])
 
-    def own_bins(self) -> Tensor:
-        """The stimulus rows of this side's own volumes. The rest may be held-out film."""
+    def played_bins(self) -> Tensor:
+        """The stimulus rows of this partition's volumes. The rest may be held-out film."""
         rows = self.bin_row.unique()
         return rows[self.shown[rows]]
 
@@ -131,7 +132,7 @@ class Corpus:
         return [batches[i] for i in torch.randperm(len(batches), generator=generator)]
 
     def validation_batches(self, stride: int, personal: bool) -> list[Batch]:
-        """A fixed, even sample of windows: denser than `stride` only when the side is short."""
+        """A fixed, even sample of windows: denser than `stride` only when there are few."""
         wanted = len(self.rows) // VALIDATION_WINDOWS
         densest = min(stride, 1 + len(self.rows) * 4 // VALIDATION_WINDOWS)
         return self.batches(self.starts(max(wanted, densest)), VALIDATION_BATCH, personal)
@@ -150,20 +151,61 @@ class Corpus:
         inside &= starts[:, None] + offsets < self.end_row[starts, None]
         return torch.where(inside, rows, PADDING)
 
-    def windows(self, batch: Batch, length: int, history_tr: int) -> Windows:
-        subject, starts = batch
-        rows, valid = self.volumes(starts, length)
-        bold = self.bold[rows].masked_fill_(~valid[..., None], 0)
-        bins = self.bins(starts, torch.arange(-history_tr, length - 1, device=self.device))
+    def query(
+        self, batch: Batch, known: int, steps: int, history_tr: int, donors: Tensor | None = None
+    ) -> Query:
+        """Observe `known` volumes up to each of `batch.starts`, and forecast the next `steps`.
+
+        `donors` (segments, 3) give each segment another stimulus: see `protocol.mismatched_bins`.
+        """
+        origins = batch.starts
+        offsets = torch.arange(1 - known - history_tr, steps, device=self.device)
+        if donors is None:
+            bins = self.bins(origins, offsets)
+        else:
+            first_row, length, shift = donors[self.segment[origins]].split(1, 1)
+            volumes = (origins - self.first_row[origins])[:, None] + offsets
+            bins = first_row + (volumes + shift) % length
+        prefix = self.bold[origins[:, None] + torch.arange(1 - known, 1, device=self.device)]
         stimulus = self.stimulus[bins].float()
-        query = Query(bold[:, :1], stimulus, self.shown[bins], subject, history_tr)
-        return Windows(bold, valid, self.observed[self.segment[starts]], query)
+        return Query(prefix, stimulus, self.shown[bins], batch.subject, history_tr)
+
+    def windows(self, batch: Batch, length: int, history_tr: int) -> Windows:
+        rows, valid = self.volumes(batch.starts, length)
+        bold = self.bold[rows].masked_fill_(~valid[..., None], 0)
+        query = self.query(batch, 1, length - 1, history_tr)
+        return Windows(bold, valid, self.observed[self.segment[batch.starts]], query)
+
+    def validation_windows(self, steps: int, history_tr: int, personal: bool) -> Iterator[Windows]:
+        """The windows of `validation_batches`: an origin and `steps` targets each."""
+        for batch in self.validation_batches(steps, personal):
+            yield self.windows(batch, steps + 1, history_tr)
 
     def whole(self, index: int, history_tr: int) -> Windows:
         """One segment as a single window."""
         segment = self.segments[index]
         batch = Batch(segment.subject, self.rows[segment.row : segment.row + 1])
         return self.windows(batch, segment.volumes, history_tr)
+
+
+def single_query(
+    info: StudyInfo,
+    subject: int,
+    prefix: np.ndarray,
+    bins: np.ndarray,
+    steps: int,
+    history_tr: int,
+    device: torch.device,
+) -> Query:
+    """One rollout from arrays. The (T, features) `bins` end with the one before its last target."""
+    known, volumes = len(prefix), len(prefix) + steps - 1  # the last target has no bin
+    history = len(bins) - volumes
+    segment = Segment(subject, "", "", "", 0, volumes, 0.0, 0, 1 + history, history)
+    bold = np.pad(prefix.astype(np.float32), ((0, steps - 1), (0, 0)))
+    masks = np.arange(volumes) < known, np.ones((1, info.parcels), bool)
+    stimulus, shown = np.pad(bins, ((1, 0), (0, 0))), np.arange(1 + len(bins)) != PADDING
+    corpus = Corpus(Samples(info, (segment,), bold, *masks, stimulus, shown), device)
+    return corpus.query(Batch(subject, corpus.rows[known - 1 : known]), known, steps, history_tr)
 
 
 def mean_loss(batches: list[Batch], loss: Callable[[Batch], Tensor]) -> float:

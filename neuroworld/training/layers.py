@@ -56,6 +56,23 @@ class ByNetwork(nn.Module):
         return torch.cat(list(parts), -1)[..., self.order.argsort()]
 
 
+def autoregress(states: Tensor, maps: Sequence[Tensor], outputs: int) -> Tensor:
+    """The linear forecast of the next state, at the last `outputs` positions of (B, T, d).
+
+    A rollout starts with fewer states than lags, so `maps[k]` is for when k + 1 are known. It is
+    ((k + 1) × d, d), newest state first.
+    """
+    end, parts = states.shape[1], []
+    position = end - outputs
+    while position < end:
+        order = min(position + 1, len(maps))
+        stop = end if order == len(maps) else position + 1
+        recent = [states[:, position - lag : stop - lag] for lag in range(order)]
+        parts.append(torch.cat(recent, -1) @ maps[order - 1])
+        position = stop
+    return torch.cat(parts, 1)
+
+
 def zeroed(layer: nn.Linear) -> nn.Linear:
     """Start a branch at zero, so that training begins from the model without it."""
     for parameter in layer.parameters():

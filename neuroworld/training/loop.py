@@ -11,7 +11,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
@@ -22,29 +21,18 @@ from neuroworld.errors import InputError
 from neuroworld.training.corpus import Batch
 from neuroworld.training.settings import Schedule
 
+log = logging.getLogger("neuroworld")
+
 KIND, VERSION = "checkpoint", 1
-
-
-def write_checkpoint(
-    path: Path, key: str, arrays: Mapping[str, np.ndarray], progress: Header
-) -> None:
-    write_arrays(path, KIND, VERSION, arrays, {"key": key, "progress": progress})
-
-
-def read_checkpoint(path: Path, key: str) -> tuple[dict[str, np.ndarray], Header] | None:
-    """None unless there is a whole checkpoint of the same settings, code and inputs."""
-    try:
-        arrays, header = read_arrays(path, KIND, VERSION)
-    except InputError:
-        return None
-    return (arrays, header["progress"]) if header["key"] == key else None
-
+MAX_GRADIENT_NORM = 1.0
 
 State = tuple[dict[str, Tensor], Header]
 
 
 @dataclass
 class Session:
+    """How one fit is run, where it keeps its checkpoints, and its log of epochs."""
+
     seed: int = 0
     autocast: bool = False  # bfloat16 matrix products
     folder: Path | None = None  # for checkpoints; None keeps none
@@ -53,10 +41,15 @@ class Session:
     log: list[dict[str, Any]] = field(default_factory=list)
 
     def restore(self, stage: str) -> State | None:
-        found = self.folder and read_checkpoint(self.folder / f"{stage}.safetensors", self.key)
-        if not found:
+        """None unless there is a whole checkpoint of the same settings, code and inputs."""
+        if self.folder is None:
             return None
-        return {name: torch.from_numpy(array) for name, array in found[0].items()}, found[1]
+        try:
+            arrays, header = read_arrays(self.folder / f"{stage}.safetensors", KIND, VERSION)
+        except InputError:
+            return None
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return (tensors, header["progress"]) if header["key"] == self.key else None
 
     @contextmanager
     def saving(self, stage: str, state: Callable[[], State]) -> Iterator[Callable[[], None]]:
@@ -73,7 +66,8 @@ class Session:
             if stopping or time.monotonic() - saved_at > self.save_every_s:
                 tensors, progress = state()
                 arrays = {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
-                write_checkpoint(folder / f"{stage}.safetensors", self.key, arrays, progress)
+                header = {"key": self.key, "progress": progress}
+                write_arrays(folder / f"{stage}.safetensors", KIND, VERSION, arrays, header)
                 saved_at = time.monotonic()
             if stopping:
                 raise InputError("Training was told to stop. Run again to resume where it was.")
@@ -84,11 +78,6 @@ class Session:
             between_steps()
         finally:
             signal.signal(signal.SIGTERM, previous)
-
-
-log = logging.getLogger("neuroworld")
-
-MAX_GRADIENT_NORM = 1.0
 
 
 @dataclass(frozen=True)
@@ -116,9 +105,8 @@ def rate_factor(step: int, steps: int, warmup_steps: int) -> float:
     """The share of the peak learning rate at a step (paper, section 4.1.5)."""
     if step < warmup_steps:
         return (step + 1) / warmup_steps
-    return (
-        1 + math.cos(math.pi * min(1, (step - warmup_steps) / max(1, steps - warmup_steps)))
-    ) / 2
+    decayed = min(1, (step - warmup_steps) / max(1, steps - warmup_steps))
+    return (1 + math.cos(math.pi * decayed)) / 2
 
 
 @torch.enable_grad()
@@ -133,10 +121,7 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
     parameters = list(weights.values())
     device = parameters[0].device
     optimiser = torch.optim.AdamW(
-        parameters,
-        lr=schedule.learning_rate,
-        weight_decay=schedule.weight_decay,
-        fused=True,
+        parameters, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
     progress, best, offloading = Progress(), _copy(weights), False
 
@@ -181,7 +166,7 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
 
     def state() -> State:
         moments = optimiser.state_dict()["state"]
-        tensors = {f"adam/{i}/{k}": v for i, own in moments.items() for k, v in own.items()}
+        tensors = {f"adam/{i}/{k}": v for i, kept in moments.items() for k, v in kept.items()}
         tensors |= {f"now/{k}": v for k, v in weights.items()}
         tensors |= {f"best/{k}": v for k, v in best.items()}
         return tensors, asdict(progress) | {"loss_sum": float(loss_sum)}

@@ -1,17 +1,17 @@
-"""Stage 1, Latent Dynamics Learning (Eq. 4 to 9). It has no reconstruction term."""
+"""Stage 1, Latent Dynamics Learning (Eq. 6 to 9). It has no reconstruction term."""
 
-import torch
-from torch import Tensor, nn
+from collections.abc import Callable, Iterable
+
+from torch import Tensor
 
 from neuroworld.errors import InputError
-from neuroworld.training.corpus import Batch, Corpus, Windows
-from neuroworld.training.loop import Session, Task, train_module
-from neuroworld.world.model import WorldModel
-from neuroworld.world.probe import PROBE_VOLUMES, rollout_error, rollout_probe
+from neuroworld.linear.ridge import Moments, fit_ridge, half_decades
+from neuroworld.training.corpus import Corpus, Query, Windows
+from neuroworld.world.model import LatentModel
 from neuroworld.world.sigreg import effective_rank, sigreg
-from neuroworld.world.start import start_in_closed_form
 
 COLLAPSED_RANK = 1.5
+PROBE_VOLUMES = 20_000
 
 
 def prediction_loss(predicted: Tensor, latents: Tensor, counted: Tensor) -> Tensor:
@@ -20,10 +20,10 @@ def prediction_loss(predicted: Tensor, latents: Tensor, counted: Tensor) -> Tens
     return (distance * counted).sum() / counted.sum().clamp(min=1)
 
 
-def ldl_loss(world: WorldModel, windows: Windows, lag_tr: int) -> Tensor:
+def ldl_loss(world: LatentModel, windows: Windows) -> Tensor:
     """Eq. 9. The target is the encoder's own output, with no stop-gradient."""
     settings, latents = world.settings, world.encoder(windows.bold)
-    _, real_action = windows.query.lagged(lag_tr)  # q of Eq. 6
+    _, real_action = windows.query.lagged(world.info.lag_tr)  # q of Eq. 6
     counted = real_action & windows.valid[:, :-1] & windows.valid[:, 1:]
     predicted = world.teacher_forced(latents[:, :-1], windows.query)
     regulariser = sigreg(latents.flatten(0, 1), settings.sigreg_directions, windows.valid.flatten())
@@ -31,37 +31,12 @@ def ldl_loss(world: WorldModel, windows: Windows, lag_tr: int) -> Tensor:
     return prediction_loss(predicted, latents, counted) + weight * regulariser
 
 
-def free_running_loss(world: WorldModel, windows: Windows) -> Tensor:
-    """Eq. 7 on the model's own rollout. The encoder is frozen, so nothing can collapse."""
-    predicted = world.roll_out(windows.query).latents[:, 1:]
-    return prediction_loss(predicted, world.encoder(windows.bold), windows.valid[:, 1:])
-
-
-def learn_dynamics(world: WorldModel, train: Corpus, val: Corpus, session: Session) -> None:
-    start_in_closed_form(world, train, val)
-    train_module(dynamics_task(world, train, val), world.settings.schedule, session)
-
-
-def dynamics_task(world: WorldModel, train: Corpus, val: Corpus) -> Task:
-    settings, actions, predictor = world.settings, world.actions, world.predictor
-    frozen: list[nn.Module | Tensor | None] = [predictor.personal, actions.where]
-    if settings.free_running:
-        frozen += [world.encoder, actions.axes, actions.linear, predictor.shared]
-    for part in frozen:
-        if part is not None:
-            part.requires_grad_(False)
+def validator(
+    world: LatentModel, val: Corpus, error: Callable[[], float]
+) -> Callable[[], dict[str, float]]:
+    """What to log after each epoch: `error` and the latent's rank. A collapse stops training."""
     sample = val.bold[val.valid][:: 1 + len(val.bold) // PROBE_VOLUMES]
     ranks: list[float] = []
-
-    def batches(generator: torch.Generator) -> list[Batch]:
-        starts = train.starts(settings.stride_tr, generator)
-        return train.batches(starts, settings.schedule.batch_size, world.personal, generator)
-
-    def loss(batch: Batch) -> Tensor:
-        windows = train.windows(batch, settings.window_tr + 1, world.history_tr)
-        if settings.free_running:
-            return free_running_loss(world, windows)
-        return ldl_loss(world, windows, train.info.lag_tr)
 
     def validate() -> dict[str, float]:
         latents = world.encoder(sample)
@@ -73,10 +48,29 @@ def dynamics_task(world: WorldModel, train: Corpus, val: Corpus) -> Task:
                 f"The latent collapsed: its effective rank fell from {ranks[0]:.1f} to "
                 f"{ranks[-1]:.1f}. Raise `sigreg_weight`, or lower the LDL `learning_rate`."
             )
-        if settings.free_running:
-            error = rollout_error(world, train, val)()
-        else:
-            _, error = rollout_probe(world, train, val)
-        return {"val_loss": error, "effective_rank": ranks[-1]}
+        return {"val_loss": error(), "effective_rank": ranks[-1]}
 
-    return Task("LDL", world, batches, loss, validate)
+    return validate
+
+
+def rollout_probe(
+    roll_out: Callable[[Query], Tensor], train: Iterable[Windows], val: Iterable[Windows]
+) -> tuple[Tensor, float]:
+    """A ridge from rolled-out latents to BOLD, and its mean squared error on `val`.
+
+    It judges an epoch, and passes no gradient. A judge in latent space would reward a latent that
+    forgets whatever is hard to predict.
+    """
+
+    def regression(batches: Iterable[Windows]) -> tuple[Moments, float]:
+        chunks = []
+        for windows in batches:
+            parts = roll_out(windows.query), windows.bold[:, 1:], windows.valid[:, 1:].float()
+            states, bold, valid = (part.flatten(0, 1) for part in parts)
+            chunks.append((states, bold, valid))
+        return Moments.of(chunks), sum(float(bold.square().sum()) for _, bold, _ in chunks)
+
+    (fitting, _), (judging, energy) = regression(train), regression(val)
+    scale = float(fitting.xx.diagonal().mean())
+    weights = fit_ridge(fitting, judging, [scale * size for size in half_decades(-4, 2)])
+    return weights, (energy + judging.error(weights)) / max(1, judging.count * weights.shape[1])

@@ -1,23 +1,37 @@
-"""Stage 2, Latent Rollout Decoding (Eq. 10 to 14): only the decoder learns."""
+"""Stage 2, Latent Rollout Decoding (Eq. 12 to 14): only the decoder learns."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.training.corpus import VALIDATION_BATCH, Batch, Corpus, masked_error, mean_loss
-from neuroworld.training.loop import Session, Task, train_module
-from neuroworld.world.decoder import STEP_BANDS, Decoder, parts_of, step_bands
-from neuroworld.world.model import WorldModel
-from neuroworld.world.probe import encoder_probe, rollout_probe
+from neuroworld.training.layers import SubjectHead, residual_branch
+from neuroworld.training.loop import Task
+from neuroworld.world.model import LatentModel
+from neuroworld.world.settings import Readout
 
-GAIN_HORIZON = 64  # far enough into the last band of steps
-GAIN_SHRINKAGE = 0.002  # towards the plain rollout, as a share of each part's energy
+
+class Decoder(nn.Module):
+    """Eq. 12: a shared trunk D, and a linear head G for each subject."""
+
+    def __init__(self, info: StudyInfo, latents: int, hidden: int) -> None:
+        super().__init__()
+        self.branch = residual_branch(latents, hidden) if hidden else None
+        self.head = SubjectHead(info, latents)
+
+    def trunk(self, states: Tensor) -> Tensor:
+        return states if self.branch is None else states + self.branch(states)
+
+    def forward(self, states: Tensor, subject: int) -> Tensor:
+        """(B, H, latents) to (B, H, parcels)."""
+        return self.head(self.trunk(states), subject)
 
 
 class RolledOut:
-    """A side's rollouts. The world model is frozen, so they are computed once, not every epoch."""
+    """Rollouts from `starts`. The world model is frozen, so they are computed only once."""
 
     @torch.no_grad()
-    def __init__(self, world: WorldModel, decoder: Decoder, corpus: Corpus, starts: Tensor):
+    def __init__(self, world: LatentModel, corpus: Corpus, starts: Tensor) -> None:
         steps = world.settings.window_tr
         self.corpus, self.starts = corpus, starts
         self.slot = torch.zeros_like(corpus.rows)
@@ -26,14 +40,10 @@ class RolledOut:
         rows, valid = corpus.volumes(starts, steps + 1)
         self.rows, self.counted = rows[:, 1:], valid[:, 1:].clone()
         self.observed = corpus.observed[corpus.segment[starts]]
-        for batch in corpus.batches(starts, VALIDATION_BATCH, world.personal):
-            query, slots = (
-                corpus.windows(batch, steps + 1, world.history_tr).query,
-                self.slot[batch.starts],
-            )
-            self.states[slots] = decoder.read(world.roll_out(query))
-            if not world.actions.reaches_back:
-                self.counted[slots] &= query.lagged(corpus.info.lag_tr)[1]  # q of Eq. 13
+        for batch in corpus.batches(starts, VALIDATION_BATCH, personal=True):
+            query, slots = corpus.query(batch, 1, steps, world.history_tr), self.slot[batch.starts]
+            self.states[slots] = world.roll_out(query)
+            self.counted[slots] &= query.lagged(corpus.info.lag_tr)[1]  # q of Eq. 13
 
     def loss(self, decoder: Decoder, batch: Batch) -> Tensor:
         """Eq. 13, divided by the number of parcels."""
@@ -43,25 +53,13 @@ class RolledOut:
         return masked_error(forecast, truth, self.counted[slots], self.observed[slots])
 
 
-def learn_readout(
-    world: WorldModel, decoder: Decoder, train: Corpus, val: Corpus, session: Session
-) -> None:
-    world.eval().requires_grad_(False)
-    with torch.no_grad():
-        whitening = world.settings.free_running  # the encoder was frozen at it
-        probe = encoder_probe(world, train) if whitening else rollout_probe(world, train, val)[0]
-        decoder.head.shared.weight.copy_(probe.T)
-        if decoder.settings.step_gains:
-            _fit_gains(world, decoder, val)
-    if decoder.settings.schedule.epochs:
-        train_module(readout_task(world, decoder, train, val), decoder.settings.schedule, session)
-
-
-def readout_task(world: WorldModel, decoder: Decoder, train: Corpus, val: Corpus) -> Task:
-    settings = decoder.settings
+def readout_task(
+    world: LatentModel, decoder: Decoder, settings: Readout, train: Corpus, val: Corpus
+) -> Task:
+    """Eq. 14. A batch is of one subject."""
     judged = val.validation_batches(world.settings.window_tr, personal=True)
-    fitting = RolledOut(world, decoder, train, train.starts(settings.stride_tr))
-    judging = RolledOut(world, decoder, val, torch.cat([batch.starts for batch in judged]))
+    fitting = RolledOut(world, train, train.starts(settings.stride_tr))
+    judging = RolledOut(world, val, torch.cat([batch.starts for batch in judged]))
     return Task(
         "LRD",
         decoder,
@@ -69,23 +67,3 @@ def readout_task(world: WorldModel, decoder: Decoder, train: Corpus, val: Corpus
         lambda batch: fitting.loss(decoder, batch),
         lambda: {"val_loss": mean_loss(judged, lambda batch: judging.loss(decoder, batch))},
     )
-
-
-def _fit_gains(world: WorldModel, decoder: Decoder, val: Corpus) -> None:
-    """Least squares in each band of steps. On `train`, the fitted paths would look too good."""
-    plain, bands = decoder.gains, step_bands(GAIN_HORIZON, val.device)
-    products = val.bold.new_zeros(STEP_BANDS, plain.shape[1] + 1, plain.shape[1] + 1)
-    for subject, starts in val.validation_batches(world.settings.window_tr, world.personal):
-        for part in starts.split(32):
-            windows = val.windows(Batch(subject, part), GAIN_HORIZON + 1, world.history_tr)
-            truth = windows.bold[:, 1:]
-            parts = parts_of(world.roll_out(windows.query))
-            series = [decoder.head.shared(part).expand_as(truth) for part in parts]
-            mask = windows.valid[:, 1:, None] & windows.observed[:, None]
-            stacked = torch.stack([*series, truth], 2) * mask[:, :, None]
-            products.index_add_(0, bands, (stacked @ stacked.mT).sum(0))
-    gram, cross = products[:, :-1, :-1].double(), products[:, :-1, -1].double()
-    # The truth's energy keeps a part that has all but died out from being blown up.
-    energy = gram.diagonal(dim1=1, dim2=2) + products[:, -1:, -1]
-    penalty = GAIN_SHRINKAGE * energy + 1e-9
-    plain.copy_(torch.linalg.solve(gram + penalty.diag_embed(), cross + penalty * plain))

@@ -1,31 +1,56 @@
-"""The world model: encoder, action encoder and predictor, and their rollout (Eq. 10 and 11)."""
+"""The world model: what it is made of (Eq. 1 to 5), and its rollout (Eq. 10 and 11)."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor, nn
 
 from neuroworld.artefacts.samples import StudyInfo
-from neuroworld.training.corpus import Query
-from neuroworld.training.layers import width_for
-from neuroworld.world.action import ActionEncoder, Actions
-from neuroworld.world.encoder import FmriEncoder
-from neuroworld.world.predictor import Predictor
+from neuroworld.linear.ridge import eigen
+from neuroworld.samples.align import volumes_in
+from neuroworld.training.corpus import Corpus, Query
+from neuroworld.training.layers import ByNetwork, residual_branch
 from neuroworld.world.settings import Dynamics
 
+SHRINKAGE = 0.02  # of the mean variance: whitening must not amplify directions that are all noise
 VOLUMES_PER_LATENT = 16
 LAG_SPAN_S, MIN_LAGS, MAX_LAGS = 6.0, 3, 5
 
 
-class Rollout(NamedTuple):
-    """The last observed volume and the H steps after it, each (B, 1 + H, latents)."""
+class FmriEncoder(nn.Module):
+    """Eq. 1, z = E(x): each functional network is encoded alone, then the codes are mixed."""
 
-    latents: Tensor
-    drive: Tensor
+    def __init__(self, info: StudyInfo, latents: int, hidden: int) -> None:
+        super().__init__()
+        self.by_network = ByNetwork(info.networks)
+        sizes = self.by_network.sizes
+        self.linear = nn.ParameterList(torch.eye(size) for size in sizes)
+        self.nonlinear = nn.ModuleList(residual_branch(size, hidden) for size in sizes if hidden)
+        self.mix = nn.Parameter(torch.zeros(info.parcels, latents))
+
+    def forward(self, bold: Tensor) -> Tensor:
+        """(..., parcels) to (..., latents). Volumes never mix, so nothing leaks over time."""
+        parts = self.by_network.split(bold)
+        codes = [part @ weight for part, weight in zip(parts, self.linear, strict=True)]
+        for network, branch in enumerate(self.nonlinear):
+            codes[network] = codes[network] + branch(parts[network])
+        return torch.cat(codes, -1) @ self.mix
+
+    @torch.no_grad()
+    def start_at_whitening(self, train: Corpus, whitening: float) -> None:
+        """Keep the leading principal axes, even out their variances, and scale them to mean 1."""
+        order = self.by_network.order
+        covariance = (train.bold.T @ train.bold)[order][:, order] / train.valid.sum()
+        variances, axes = eigen(covariance)
+        kept = variances[: self.mix.shape[1]]
+        gain = (kept + SHRINKAGE * kept.mean()) ** (-whitening / 2)
+        self.mix.copy_(axes[:, : len(kept)] * gain / (kept * gain**2).mean().sqrt())
 
 
-class WorldModel(nn.Module):
-    penalties: Tensor
+class LatentModel(nn.Module, ABC):
+    """What LDL trains and LRD reads out: an encoder, and a transition between its latents."""
+
+    history_tr: int  # the bins that it needs from before the first observed volume
 
     def __init__(self, info: StudyInfo, settings: Dynamics) -> None:
         super().__init__()
@@ -33,31 +58,15 @@ class WorldModel(nn.Module):
         if latents == "auto":
             latents = max(32, info.train_volumes // VOLUMES_PER_LATENT)
         if lags == "auto":
-            lags = min(MAX_LAGS, max(MIN_LAGS, round(LAG_SPAN_S / info.tr_s)))
-        self.settings, self.latents = settings, min(latents, info.parcels)
-        self.personal = settings.subject_dynamics or settings.subject_responses
-        width = width_for(settings.transformer, info)
+            lags = min(MAX_LAGS, max(MIN_LAGS, volumes_in(LAG_SPAN_S, info.tr_s)))
+        self.info, self.settings = info, settings
+        self.latents, self.lags = min(latents, info.parcels), lags
         self.encoder = FmriEncoder(info, self.latents, settings.encoder_hidden)
-        self.actions = ActionEncoder(info, settings, self.latents, width)
-        self.predictor = Predictor(settings, len(info.subjects), self.latents, lags, width)
-        self.history_tr = self.actions.history_tr
-        # As chosen on `val` for subjects' responses and dynamics; a new person gets the same.
-        self.register_buffer("penalties", torch.ones(2))
 
+    @abstractmethod
     def teacher_forced(self, latents: Tensor, query: Query) -> Tensor:
         """Eq. 5: from the measured latents of volumes 0 to T - 1, those of volumes 1 to T."""
-        (modulation, drive), memory = self.actions(query), self.predictor.start(query.subject)
-        return drive[:, 1:] + self.predictor(latents - drive[:, :-1], latents, modulation, memory)
 
-    def roll_out(self, query: Query, actions: Actions | None = None) -> Rollout:
-        """Eq. 10 and 11, with a KV cache: each step costs the same, whatever the horizon."""
-        modulation, drive = actions or self.actions(query)
-        memory = self.predictor.start(query.subject)
-        latents, known = self.encoder(query.prefix), query.prefix.shape[1]
-        intrinsic, states = latents - drive[:, :known], [latents[:, -1:]]
-        conditions = modulation.split([known] + [1] * (query.horizon - 1), 1)
-        for condition, evoked in zip(conditions, drive[:, known:].split(1, 1), strict=True):
-            intrinsic = self.predictor(intrinsic, latents, condition, memory)[:, -1:]
-            latents = evoked + intrinsic
-            states.append(latents)
-        return Rollout(torch.cat(states, 1), drive[:, known - 1 :])
+    @abstractmethod
+    def roll_out(self, query: Query) -> Tensor:
+        """Eq. 10 and 11: the (B, H, latents) states that follow the observed prefix."""

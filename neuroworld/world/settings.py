@@ -25,19 +25,6 @@ class Dynamics(Settings):
     sigreg_directions: PositiveInt = 128
     schedule: Schedule = Schedule(epochs=50, learning_rate=2e-4, warmup_steps=100)
 
-    stimulus_history_s: NonNegativeFloat = 0.0
-    """Smooth filters over this much past stimulus, before the seed too; 0 is one lagged bin."""
-    relevance: bool = False
-    """Give each stimulus feature and each filter its own penalty, learnt on `train`."""
-    adaptation: bool = False
-    """Add each leading feature's saturation, size and amount of change as inputs."""
-    subject_responses: bool = False
-    """A shrunk correction per subject to where the stimulus acts."""
-    subject_dynamics: bool = False
-    """A shrunk correction per subject to the linear path."""
-    free_running: bool = False
-    """Freeze the encoder and the closed-form paths, and train the rest on its own rollouts."""
-
 
 class Readout(Settings):
     """Stage 2, LRD."""
@@ -46,8 +33,6 @@ class Readout(Settings):
     """Width of the shared trunk's nonlinear branch."""
     stride_tr: PositiveInt = 20
     schedule: Schedule = Schedule(epochs=200, learning_rate=1e-3, warmup_steps=500)
-    step_gains: bool = False
-    """Weigh the evoked, intrinsic and slow parts of a rollout by step ahead, on `val`."""
 
 
 class World(Settings):
