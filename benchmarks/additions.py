@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.fitting import fitted, paired_difference, rollout_draws
 from neuroworld.artefacts.rows import Partition
 from neuroworld.artefacts.samples import Samples, read_samples
-from neuroworld.models.catalogue import PLUS, ModelSettings
+from neuroworld.models.catalogue import MODELS
 
 SEEDS = (0, 1, 2)
 ADDITIONS = (
@@ -30,7 +30,7 @@ ADDITIONS = (
 
 def steps() -> Iterator[tuple[str, dict[str, Any]]]:
     """Each row's name and settings; the last are those of `neuroworld-plus`."""
-    settings, plus = ModelSettings().neuroworld.model_dump(), PLUS.model_dump()
+    settings, plus = (MODELS[m].settings.model_dump() for m in ("neuroworld", "neuroworld-plus"))
     yield "`neuroworld`", settings
     settings["dynamics"] |= {"free_running": True, "schedule": {"epochs": 0}}
     settings["readout"] = plus["readout"] | {"step_gains": False}

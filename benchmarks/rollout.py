@@ -9,17 +9,15 @@ from torch import Tensor
 
 from benchmarks.harness import Comparison, measure
 from benchmarks.synthetic import Study, simulate
-from neuroworld.evaluation import protocol
-from neuroworld.training.corpus import Query
-from neuroworld.training.settings import Transformer
-from neuroworld.world.model import WorldModel
-from neuroworld.world.settings import Dynamics
+from neuroworld.models.base import build
+from neuroworld.training.corpus import Batch, Corpus, Query
+from neuroworld.world.model import LatentModel
 
 STEPS = 100
 SIZES = {"small": (267, 64, 64), "large": (1000, 384, 32)}  # parcels, width, rollouts
 
 
-def uncached(world: WorldModel, query: Query) -> Tensor:
+def uncached(world: LatentModel, query: Query) -> Tensor:
     """Eq. 11 as written: each step runs the model over all the steps so far."""
     latents = world.encoder(query.prefix)
     for _ in range(query.horizon):
@@ -34,14 +32,15 @@ def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
     parcels, width, count = SIZES[size]
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     test = simulate(Study(subjects=1, parcels=parcels, features=128, volumes=400))["test"]
-    settings = Dynamics(latents=parcels, transformer=Transformer(width=width))
-    world = WorldModel(test.info, settings).to(device).eval()
+    sizes = {"latents": parcels, "transformer": {"width": width}}
+    world = build("neuroworld", test.info, {"dynamics": sizes}).to(device).world
+    assert isinstance(world, LatentModel)
     for weights in world.parameters():
         weights.normal_(std=0.3 / parcels**0.5)
-    requests = [protocol.Request(0, seed, 1, STEPS) for seed in range(count)]
-    query = protocol.query_for(test, requests, world.history_tr, device)
+    corpus = Corpus(test, device)
+    query = corpus.query(Batch(0, corpus.rows[:count]), 1, STEPS, world.history_tr)
     world.roll_out(query)
-    ours = measure(lambda: world.roll_out(query).latents[:, 1:].cpu())
+    ours = measure(lambda: world.roll_out(query).cpu())
     peer = measure(lambda: uncached(world, query).cpu())
     gap = float((ours.result - peer.result).abs().max() / peer.result.std())
     stage = f"{count} rollouts of {STEPS} steps, {parcels} parcels"

@@ -1,7 +1,7 @@
 """LDL and LRD, against the same model and steps in eager PyTorch with a DataLoader.
 
 The peer recomputes its rollouts every epoch, though with the KV cache. Epochs are in the paper's
-ratio of 1 to 4. Both validate after every epoch, and the closed-form start is left out of both.
+ratio of 1 to 4. Both validate after every epoch.
 """
 
 import copy
@@ -19,16 +19,12 @@ from neuroworld.artefacts.rows import Partition
 from neuroworld.artefacts.samples import Samples
 from neuroworld.hardware import choose_device, choose_dtype
 from neuroworld.models.base import build
-from neuroworld.models.catalogue import ModelSettings
 from neuroworld.models.neuroworld import Model
 from neuroworld.settings import Compute
 from neuroworld.training.corpus import Corpus, Query
-from neuroworld.training.loop import Session, rate_factor, train_module
+from neuroworld.training.loop import Session, rate_factor
 from neuroworld.training.settings import Schedule
-from neuroworld.world.ldl import dynamics_task
-from neuroworld.world.lrd import learn_readout
-from neuroworld.world.probe import rollout_probe
-from neuroworld.world.start import start_in_closed_form
+from neuroworld.world.ldl import rollout_probe
 
 SIZES = {
     "small": Study(subjects=8, parcels=267, features=80, runs=(4, 1, 1), volumes=481),
@@ -84,7 +80,7 @@ def _plain_training(
 
     def lrd(bold: Tensor, query: Query, subjects: Tensor) -> Tensor:
         with torch.no_grad():
-            states = world.roll_out(query).latents[:, 1:]
+            states = world.roll_out(query)
         forecast = torch.zeros_like(bold[:, 1:])
         for subject in subjects.unique().tolist():
             forecast[subjects == subject] = decoder(states[subjects == subject], subject)
@@ -113,11 +109,17 @@ def _plain_training(
                 judge()
         return total / len(loader)
 
-    run(world, ldl, lambda: rollout_probe(world, train, val), world.settings.schedule)
+    def probe() -> tuple[Tensor, float]:
+        windows = (
+            side.validation_windows(WINDOW, world.history_tr, False) for side in (train, val)
+        )
+        return rollout_probe(world.roll_out, *windows)
+
+    run(world, ldl, probe, world.settings.schedule)
     with torch.no_grad():
-        decoder.head.shared.weight.copy_(rollout_probe(world, train, val)[0].T)
+        decoder.head.shared.weight.copy_(probe()[0].T)
     return run(
-        decoder, lrd, lambda: [lrd(*b) for b in batches(held_out)], decoder.settings.schedule
+        decoder, lrd, lambda: [lrd(*b) for b in batches(held_out)], model.settings.readout.schedule
     )
 
 
@@ -127,17 +129,14 @@ def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
     train, val = Corpus(sides["train"], device), Corpus(sides["val"], device)
     epochs = {"dynamics": LDL_EPOCHS, "readout": 4 * LDL_EPOCHS}
     changes = {stage: {"schedule": {"epochs": count}} for stage, count in epochs.items()}
-    settings = ModelSettings(neuroworld=changes).neuroworld
-    model = build("neuroworld", train.info, settings.model_dump()).to(device)
-    start_in_closed_form(model.world, train, val)
-    twin, session = (
-        copy.deepcopy(model),
-        Session(0, choose_dtype(Compute(), device) == torch.bfloat16),
-    )
+    model = build("neuroworld", train.info, changes).to(device)
+    assert isinstance(model, Model)
+    twin = copy.deepcopy(model)
+    twin.world.encoder.start_at_whitening(train, twin.world.settings.whitening)
+    session = Session(0, choose_dtype(Compute(), device) == torch.bfloat16)
 
     def our_training() -> float:
-        train_module(dynamics_task(model.world, train, val), settings.dynamics.schedule, session)
-        learn_readout(model.world, model.decoder, train, val, session)
+        model.fit(train, val, session)
         return session.log[-1]["train_loss"]
 
     torch.optim.AdamW(model.parameters())  # the first optimiser spends seconds on imports

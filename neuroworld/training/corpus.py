@@ -78,7 +78,7 @@ class Corpus:
 
     def __init__(self, samples: Samples, device: torch.device | str = "cpu") -> None:
         def tensor(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(np.require(array, requirements="CW")).to(device)
+            return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
 
         def per_volume(values: list[int]) -> Tensor:
             return tensor(np.repeat(values, [segment.volumes for segment in segments]))

@@ -12,6 +12,7 @@ from neuroworld.evaluation.protocol import mismatched_bins
 from neuroworld.evaluation.score import score_model
 from neuroworld.models import persistence
 from neuroworld.models.catalogue import Fixed
+from neuroworld.training.corpus import Batch, Corpus, single_query
 
 
 def one_run(volumes, censored=()):
@@ -21,16 +22,16 @@ def one_run(volumes, censored=()):
 
 
 @pytest.mark.parametrize(
-    ("volumes", "seeds"), [(20, []), (21, [0]), (60, [0, 20]), (61, [0, 20, 40])]
+    ("volumes", "origins"), [(20, []), (21, [0]), (60, [0, 20]), (61, [0, 20, 40])]
 )
-def test_seeds_step_by_the_horizon_while_the_last_target_is_inside_the_run(volumes, seeds):
-    assert [request.seed for request in protocol.rollouts(one_run(volumes), 20)] == seeds
+def test_origins_step_by_the_horizon_while_the_last_target_is_inside_the_run(volumes, origins):
+    assert [request.origin for request in protocol.rollouts(one_run(volumes), 20)] == origins
 
 
-def test_a_censored_seed_moves_on_and_is_never_scored():
+def test_a_censored_origin_moves_on_and_is_never_scored():
     test = one_run(41, censored=[0, 1, 25])
     requests = protocol.rollouts(test, 20, prefix_tr=30)
-    assert [(r.seed, r.known, r.steps) for r in requests] == [(2, 1, 18), (20, 19, 20)]
+    assert [(r.origin, r.known, r.steps) for r in requests] == [(2, 1, 18), (20, 19, 20)]
     assert np.flatnonzero(protocol.steps_ahead(test, requests) == 0).tolist() == [0, 1, 2, 25]
 
 
@@ -50,18 +51,42 @@ def test_every_target_comes_from_the_right_valid_volume(seed):
         assert oracle[target] == valid[valid < target][-1]
 
 
+def rows_seen(test, segment, history_tr, donors=None):
+    """The stimulus rows in a query for the whole of a segment."""
+    corpus = Corpus(replace(test, stimulus=np.arange(len(test.stimulus))[:, None]))
+    batch = Batch(0, corpus.rows[[segment.row]])
+    lent = donors and torch.tensor(donors)
+    return corpus.query(batch, 1, segment.volumes, history_tr, lent).stimulus.ravel().numpy()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_query_holds_its_prefix_and_the_bins_before_its_last_target(seed):
+    rng, test = np.random.default_rng(seed), simulate(Study())["test"]
+    known, steps, history_tr = rng.integers(1, 30, 3).tolist()
+    segment, origin = test.segments[-1], int(rng.integers(known - 1, 60))
+    corpus = Corpus(test)
+    query = corpus.query(Batch(2, corpus.rows[[segment.row + origin]]), known, steps, history_tr)
+    prefix = test.bold[segment.rows][origin + 1 - known : origin + 1]
+    played = test.stimulus[segment.bin_row :][: origin + steps]
+    bins = np.pad(played, ((history_tr, 0), (0, 0)))[origin + 1 - known :]
+    for asked in (query, single_query(test.info, 2, prefix, played, steps, history_tr, "cpu")):
+        np.testing.assert_array_equal(asked.prefix[0], prefix)
+        np.testing.assert_array_equal(asked.stimulus[0], bins)
+        np.testing.assert_array_equal(asked.shown[0], bins.any(1))
+
+
 def test_mismatch_takes_the_whole_stimulus_from_another_group():
     test = simulate(Study())["test"]
-    for segment, lookup in zip(test.segments, mismatched_bins(test), strict=True):
-        rows = lookup(np.arange(-30, segment.volumes))
+    for segment in test.segments:
+        rows = rows_seen(test, segment, 30, mismatched_bins(test))
         assert set(np.diff(rows)) <= {1, 1 - segment.volumes}
-        assert rows.min() > 0 and not set(rows) & set(segment.bin_rows(np.arange(segment.volumes)))
+        assert rows.min() > 0 and not set(rows) & set(rows_seen(test, segment, 0))
 
 
 def test_mismatch_within_one_group_stays_a_minute_away_or_is_left_out():
-    (lookup,) = mismatched_bins(test := one_run(100))
-    volumes = np.arange(100)
-    assert np.abs(lookup(volumes) - test.segments[0].bin_rows(volumes)).min() * 1.5 >= 60
+    (segment,) = (test := one_run(100)).segments
+    moved = rows_seen(test, segment, 0, mismatched_bins(test)) - rows_seen(test, segment, 0)
+    assert np.abs(moved).min() * 1.5 >= 60
     assert mismatched_bins(one_run(70)) is None
 
 

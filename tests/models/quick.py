@@ -4,6 +4,7 @@ from functools import cache
 
 from benchmarks.fitting import fitted
 from benchmarks.synthetic import Study, simulate
+from neuroworld.training.corpus import Batch, Corpus
 
 SHORT = {"epochs": 2, "warmup_steps": 2, "learning_rate": 3e-3}
 TINY = {"width": 16, "blocks": 2, "heads": 2}
@@ -32,3 +33,8 @@ def quick(name, samples, seed=0):
 @cache
 def trained(name):
     return quick(name, sides())
+
+
+def query(model, known=1, steps=30, origins=(10, 50), samples=None):
+    test = Corpus(samples or sides()["test"])
+    return test.query(Batch(0, test.rows[list(origins)]), known, steps, model.history_tr)

@@ -9,24 +9,29 @@ import torch
 
 import neuroworld.models
 from benchmarks.fitting import rollout_draws
-from neuroworld.config import MODELS
+from neuroworld.artefacts.samples import write_samples
+from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.audit import audit_model
-from neuroworld.models.base import load
+from neuroworld.models import fitting
+from neuroworld.models.base import build, load
+from neuroworld.models.catalogue import MODELS, Fit, ModelSettings
+from neuroworld.settings import Job
 from neuroworld.training.corpus import AVERAGE
-from tests.models.quick import quick, sides, trained
+from tests.models.quick import QUICK, query, quick, sides, trained
 
 every_model = pytest.mark.parametrize("name", MODELS)
 
 
-def query(model, known=1, steps=30, samples=None):
-    requests = [protocol.Request(0, seed, known, steps) for seed in (10, 50)]
-    return protocol.query_for(samples or sides()["test"], requests, model.history_tr, "cpu")
+def test_the_catalogue_knows_every_model_file():
+    files = {f"models.{path.stem}" for path in Path(neuroworld.models.__file__).parent.glob("*.py")}
+    shared = {"models.__init__", "models.base", "models.catalogue", "models.fitting"}
+    assert files - shared == {entry.module for entry in MODELS.values()} | {"models.neuroworld"}
 
 
-def test_the_config_knows_every_model_file():
-    files = {path.stem for path in Path(neuroworld.models.__file__).parent.glob("*.py")}
-    assert files - {"__init__", "base", "settings"} == {m.replace("-", "_") for m in MODELS}
+@every_model
+def test_it_is_built_with_the_defaults_of_the_config(name):
+    assert build(name, sides()["train"].info, {}).settings == ModelSettings().of(name)
 
 
 @every_model
@@ -35,21 +40,49 @@ def test_it_forecasts_any_horizon_from_any_prefix_and_reloads(name, tmp_path):
     model.save(tmp_path / "weights", {})
     reloaded = load(tmp_path / "weights")
     for known, steps in [(1, 1), (1, 60), (7, 25)]:
-        for asked in (own := query(model, known, steps), replace(own, subject=AVERAGE)):
+        for asked in (first := query(model, known, steps), replace(first, subject=AVERAGE)):
             forecast = model.forecast(asked)
             assert forecast.shape == (2, steps, 24) and forecast.isfinite().all()
             torch.testing.assert_close(forecast, reloaded.forecast(asked))
 
 
 @every_model
-def test_it_beats_chance_on_a_planted_response(name):
-    assert rollout_draws(trained(name), sides()["test"])[0] > 0.03
+def test_it_finds_a_planted_response_if_and_only_if_it_sees_the_stimulus(name):
+    model, test = trained(name), sides()["test"]
+    gain = rollout_draws(model, test) - rollout_draws(model, test, mismatch=True)
+    assert (gain[0] > 0.03 and np.percentile(gain, 2.5) > 0) == MODELS[name].sees_stimulus
 
 
 @every_model
-def test_fitting_follows_from_the_seed(name):
-    again = quick(name, sides()).state_dict()
-    assert all(torch.equal(again[key], value) for key, value in trained(name).state_dict().items())
+def test_the_rules_give_the_weights_and_log_of_fit(name, tmp_path):
+    train, val, world, weights = (tmp_path / file for file in ("train", "val", "world", "weights"))
+    for path in (train, val):
+        write_samples(path, sides()[path.name], {})
+    settings = QUICK.get(name, {})
+    fit = Fit(model=name, seed=0, modalities=("audio", "video"), settings=settings)
+    if MODELS[name].two_stage:
+        first = fit.model_copy(update={"settings": {"dynamics": settings["dynamics"]}})
+        fitting.write_dynamics(first, train, val, world, Job())
+        fitting.write_readout(fit, world, train, val, weights, Job())
+    else:
+        fitting.write_model(fit, train, val, weights, Job())
+    stored = load(weights)
+    torch.testing.assert_close(stored.state_dict(), trained(name).state_dict(), atol=0, rtol=0)
+    assert stored.log == trained(name).log
+
+
+@every_model
+def test_its_evoked_response_is_the_seedless_forecast(name):
+    model, test = trained(name), sides()["test"]
+    segment = test.segments[0]
+    bins = test.stimulus[segment.bin_row :][: segment.volumes]
+    if not MODELS[name].sees_stimulus:
+        with pytest.raises(InputError, match="sees no stimulus"):
+            model.evoked(bins)
+        return
+    unseen = replace(test, bold=np.zeros_like(test.bold))
+    seedless = protocol.forecast(model, unseen, protocol.whole_runs(test)[:1])[segment.rows]
+    np.testing.assert_allclose(model.evoked(bins, segment.subject), seedless, atol=1e-5)
 
 
 @every_model
@@ -66,7 +99,7 @@ def test_later_stimulus_changes_no_earlier_step(name, training):
     finally:
         model.eval()
     torch.testing.assert_close(forecasts[0][:, :5], forecasts[1][:, :5], atol=1e-6, rtol=0)
-    assert torch.equal(*forecasts) == (name in ("persistence", "ar"))
+    assert torch.equal(*forecasts) == (not MODELS[name].sees_stimulus)
 
 
 @every_model

@@ -6,10 +6,7 @@ from scipy.signal import lfilter
 
 from benchmarks.fitting import fitted, rollout_draws
 from benchmarks.synthetic import Study, simulate
-from neuroworld.evaluation import protocol
-from neuroworld.evaluation.intervals import resample
-from neuroworld.evaluation.protocol import mismatched_bins
-from neuroworld.evaluation.score import score_forecast
+from neuroworld.errors import InputError
 from neuroworld.linear.lags import filtered
 from neuroworld.linear.ridge import half_decades
 from neuroworld.models.catalogue import ModelSettings
@@ -17,7 +14,7 @@ from neuroworld.training.corpus import Corpus, Query
 from tests.models.quick import quick, sides, trained
 
 
-def test_linear_equals_himalaya_and_picks_each_parcels_penalty_for():
+def test_linear_equals_himalaya_and_picks_each_parcels_best_penalty():
     model = trained("linear")
     for subject in range(3):
         (x, y), (x_val, y_val) = (
@@ -32,6 +29,22 @@ def test_linear_equals_himalaya_and_picks_each_parcels_penalty_for():
         ]
         chosen = ((x_val @ theirs - y_val) ** 2).sum(0)
         np.testing.assert_allclose(chosen, np.min(errors, axis=0), rtol=1e-3)
+
+
+def test_stimulus_filters_are_a_linear_models_weights_at_their_lags():
+    model = trained("linear")
+    filters, newest = model.stimulus_filters(1), model.info.lag_tr - 1
+    np.testing.assert_allclose(filters[newest:][:5], model.weights[1].view(5, 12, 24), atol=1e-6)
+    assert not filters[:newest].any() and not filters[newest + 5 :].any()
+
+
+def test_stimulus_filters_convolved_with_the_bins_are_the_evoked_response():
+    model, bins = trained("arx"), np.random.default_rng(0).normal(size=(60, 12))
+    filters = model.stimulus_filters()
+    expected = sum(np.pad(bins, ((lag + 1, 0), (0, 0)))[:60] @ f for lag, f in enumerate(filters))
+    np.testing.assert_allclose(model.evoked(bins), expected, atol=1e-4)
+    with pytest.raises(InputError, match="no latents"):
+        model.latents(np.zeros((1, 24)))
 
 
 def decaying(decays, censored):
@@ -90,15 +103,12 @@ def test_the_movie_has_no_share_in_noise_that_is_unrelated_to_it(name):
     share = aligned - rollout_draws(quick("ar" if name == "arx" else name, blind), blind["test"])
     assert np.percentile(share, 2.5) <= 0 <= np.percentile(share, 97.5)
 
-    requests = protocol.rollouts(test, 20)
-    forecast = protocol.forecast(model, test, requests, mismatched_bins(test))
-    steps = protocol.steps_ahead(test, requests)
-    mismatched = score_forecast(test, forecast, steps, resample(test))["draws"].pearson[0]
+    mismatched = rollout_draws(model, test, mismatch=True)[0]
     assert aligned[0] > 0.1 and mismatched == pytest.approx(aligned[0], abs=0.02)
 
 
 def test_a_change_to_one_setting_keeps_that_models_other_defaults():
     changed = ModelSettings(**{"neuroworld-plus": {"dynamics": {"schedule": {"epochs": 1}}}})
-    assert changed.neuroworld_plus.dynamics.subject_dynamics
-    assert changed.neuroworld_plus.dynamics.schedule.epochs == 1
-    assert ModelSettings(preset="published").tribe.transformer.width == 3072
+    assert changed.of("neuroworld-plus").dynamics.subject_dynamics
+    assert changed.of("neuroworld-plus").dynamics.schedule.epochs == 1
+    assert ModelSettings(preset="published").of("tribe").transformer.width == 3072

@@ -7,13 +7,14 @@ import torch
 from benchmarks.fitting import fitted
 from benchmarks.rollout import uncached
 from neuroworld.errors import InputError
-from neuroworld.evaluation import protocol
 from neuroworld.models.catalogue import ModelSettings
 from neuroworld.training.corpus import Batch, Corpus
-from neuroworld.training.loop import Session, rate_factor
-from neuroworld.world.ldl import dynamics_task, ldl_loss
-from neuroworld.world.lrd import learn_readout
-from tests.models.quick import TINY, WORLD, sides, trained
+from neuroworld.training.loop import Session, Task, rate_factor, train_module
+from neuroworld.training.settings import Schedule
+from neuroworld.world.ldl import ldl_loss, rollout_probe, validator
+from neuroworld.world.lrd import readout_task
+from neuroworld.world.sigreg import effective_rank
+from tests.models.quick import TINY, WORLD, query, sides, trained
 
 both = pytest.mark.parametrize("name", ["neuroworld", "neuroworld-plus"])
 
@@ -23,14 +24,9 @@ def stirred(name):
     model = copy.deepcopy(trained(name))
     torch.manual_seed(0)
     with torch.no_grad():
-        for layer in (model.world.predictor.leave, model.world.actions.adaln):
+        for layer in (model.world.remainder.leave, model.world.remainder.adaln):
             layer.weight.normal_(std=0.1)
     return model
-
-
-def query(model, known, steps, test=None):
-    request = protocol.Request(0, known - 1, known, steps)
-    return protocol.query_for(test or sides()["test"], [request], model.history_tr, "cpu")
 
 
 @both
@@ -38,8 +34,9 @@ def query(model, known, steps, test=None):
 @torch.no_grad()
 def test_cached_and_uncached_rollouts_agree_beyond_the_training_window(name, known):
     model = stirred(name)
-    asked = query(model, known, 50)
-    cached = model.world.roll_out(asked).latents[:, 1:]
+    asked = query(model, known, 50, [known - 1])
+    model.world.step_gains = False
+    cached = model.world.roll_out(asked)
     torch.testing.assert_close(cached, uncached(model.world, asked), atol=1e-4, rtol=1e-4)
 
 
@@ -47,14 +44,14 @@ def test_cached_and_uncached_rollouts_agree_beyond_the_training_window(name, kno
 @torch.no_grad()
 def test_a_thousand_steps_stay_at_the_datas_scale(name):
     model = trained(name)
-    forecast = model.forecast(query(model, 1, 1000, sides(volumes=1001)["test"]))
+    forecast = model.forecast(query(model, 1, 1000, [0], sides(volumes=1001)["test"]))
     assert 0.1 < forecast[:, -200:].std() < 1.5 and forecast.abs().max() < 8
 
 
 @torch.no_grad()
 def test_a_bin_first_moves_the_volume_lag_tr_plus_one_after_it():
     model = stirred("neuroworld")
-    asked = query(model, 1, 20)
+    asked = query(model, 1, 20, [0])
     flashed = asked.stimulus.clone()
     flashed[:, model.history_tr + 6] += 3
     moved = (model.forecast(replace(asked, stimulus=flashed)) - model.forecast(asked)).abs()
@@ -72,26 +69,41 @@ def test_padded_actions_and_censored_steps_are_left_out_of_the_ldl_loss():
         (world.teacher_forced(latents[:, :-1], windows.query) - latents[:, 1:]).square().sum(-1)
     )
     assert train.info.lag_tr == 2
-    torch.testing.assert_close(ldl_loss(world, windows, 2), errors[0, 2:4].mean())
+    torch.testing.assert_close(ldl_loss(world, windows), errors[0, 2:4].mean())
 
 
 def test_lrd_changes_the_decoder_and_nothing_else():
     model, session = copy.deepcopy(trained("neuroworld")), Session()
     model.decoder.head.shared.weight.data.zero_()
     before = copy.deepcopy(model.state_dict())
-    learn_readout(
-        model.world, model.decoder, *(Corpus(sides()[s]) for s in ("train", "val")), session
-    )
+    model.decoder.requires_grad_()
+    model.fit_readout(Corpus(sides()["train"]), Corpus(sides()["val"]), session)
     changed = {key for key, value in model.state_dict().items() if not value.equal(before[key])}
     assert changed and all(key.startswith("decoder.") for key in changed)
 
 
-def test_the_kept_epoch_is_the_best_on_val_and_rank_is_logged():
-    log = trained("neuroworld").log
-    for stage in ("LDL", "LRD"):
-        rows = [row for row in log if row["stage"] == stage]
-        assert [row for row in rows if row["kept"]] == [min(rows, key=lambda r: r["val_loss"])]
-    assert all(row["effective_rank"] > 10 for row in log if row["stage"] == "LDL")
+def test_the_weights_are_those_of_the_epoch_best_on_val():
+    layer, session, seen = torch.nn.Linear(1, 1), Session(), []
+
+    def validate():
+        seen.append(layer.bias.item())
+        return {"val_loss": [5.0, 4.0, 1.0, 3.0, 2.0][len(seen) - 1]}
+
+    task = Task("test", layer, lambda _: [None] * 3, lambda _: layer.bias.sum(), validate)
+    train_module(task, Schedule(epochs=4, learning_rate=0.1), session)
+    assert len(set(seen)) == 5 and layer.bias.item() == seen[2]
+    assert [row["epoch"] for row in session.log if row["kept"]] == [2]
+
+
+@torch.no_grad()
+def test_a_fitted_model_has_the_val_loss_and_rank_that_its_log_says_it_kept():
+    model, (train, val) = trained("neuroworld"), (Corpus(sides()[s]) for s in ("train", "val"))
+    kept = {row["stage"]: row for row in model.log if row["kept"]}
+    windows = (side.validation_windows(20, model.history_tr, False) for side in (train, val))
+    assert rollout_probe(model.world.roll_out, *windows)[1] == kept["LDL"]["val_loss"]
+    assert effective_rank(model.world.encoder(val.bold)) == kept["LDL"]["effective_rank"] > 10
+    task = readout_task(model.world, model.decoder, model.settings.readout, train, val)
+    assert task.validate()["val_loss"] == kept["LRD"]["val_loss"]
 
 
 def test_a_nonlinear_encoder_trains():
@@ -103,15 +115,15 @@ def test_a_nonlinear_encoder_trains():
 @torch.no_grad()
 def test_a_collapsed_latent_stops_training():
     world = copy.deepcopy(trained("neuroworld")).world
-    task = dynamics_task(world, Corpus(sides()["train"]), Corpus(sides()["val"]))
-    task.validate()
+    validate = validator(world, Corpus(sides()["val"]), lambda: 1.0)
+    validate()
     world.encoder.mix[:, 1:] = 0
     with pytest.raises(InputError, match="latent collapsed"):
-        task.validate()
+        validate()
 
 
 def test_the_defaults_are_the_papers_schedules():
-    paper = ModelSettings().neuroworld
+    paper = ModelSettings().of("neuroworld")
     schedules = [paper.dynamics.schedule, paper.readout.schedule]
     found = [
         (s.epochs, s.batch_size, s.learning_rate, s.warmup_steps, s.patience) for s in schedules
