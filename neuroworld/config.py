@@ -75,8 +75,10 @@ def _known_model(name: str) -> str:
 
 
 def _results_folder(path: Path) -> Path:
-    if set("{}") & set(str(path)):
-        raise ValueError(f"Snakemake would read the braces in '{path}' as wildcards; remove them")
+    if set("{}") & set(str(path.expanduser().absolute())):
+        raise ValueError(
+            f"Snakemake would read the braces in the path of '{path}' as wildcards; remove them"
+        )
     return path.expanduser()
 
 

@@ -23,24 +23,24 @@ def audit_model(model: Forecaster, test: Samples, horizon: int, prefix_tr: int) 
     for probe, index in enumerate(np.linspace(0, len(requests) - 1, PROBES).astype(int)):
         request = requests[index]
         segment = test.segments[request.segment]
-        seed = segment.row + request.seed
-        expected = protocol.forecast(model, test, [request])[seed + 1 :][: request.steps]
+        origin = segment.row + request.origin
+        expected = protocol.forecast(model, test, [request])[origin + 1 :][: request.steps]
 
-        prefix = slice(seed + 1 - request.known, seed + 1)
+        prefix = slice(origin + 1 - request.known, origin + 1)
         bold = noise.copy()
         bold[prefix] = test.bold[prefix]
         steps = max(1, request.steps * probe // PROBES)
-        past = slice(segment.bin_row - segment.history, segment.bin_row + request.seed + steps)
+        past = slice(segment.bin_row - segment.history, segment.bin_row + request.origin + steps)
         stimulus = scrambled.copy()
         stimulus[0], stimulus[past] = test.stimulus[0], test.stimulus[past]
         neighbours = requests[max(0, index - 2) : index + 3]
         trials = {
             "later stimulus": (replace(test, stimulus=stimulus), [request], steps),
-            "fMRI other than the seed": (replace(test, bold=bold), [request], request.steps),
+            "fMRI other than the origin": (replace(test, bold=bold), [request], request.steps),
             "other rollouts": (test, neighbours, request.steps),
         }
         for check, (samples, asked, compared) in trials.items():
-            found = protocol.forecast(model, samples, asked)[seed + 1 :][:compared]
+            found = protocol.forecast(model, samples, asked)[origin + 1 :][:compared]
             change = float(np.abs(found - expected[:compared]).max())
             changes[check] = max(change, changes.get(check, 0.0))
 

@@ -53,9 +53,11 @@ def identify(samples: Samples, forecast: np.ndarray, scored: np.ndarray) -> pd.D
     """A row per stretch: its segment, first row and pool, and the rivals that beat or tie it."""
     found = []
     for subject in sorted({segment.subject for segment in samples.segments}):
-        own = [i for i, segment in enumerate(samples.segments) if segment.subject == subject]
+        segments_seen = [
+            i for i, segment in enumerate(samples.segments) if segment.subject == subject
+        ]
         stretches = [(i, rows) for i in own for rows in _cut(samples, i, scored)]
-        parcels = samples.observed[own].all(0)
+        parcels = samples.observed[segments_seen].all(0)
         if not stretches or not parcels.any():
             continue
         rows = np.array([rows for _, rows in stretches])

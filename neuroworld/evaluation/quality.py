@@ -39,7 +39,9 @@ def run_quality(
             bold, valid = samples.bold[segment.rows], samples.valid[segment.rows]
             steps = valid[:-1] & valid[1:]
             bins = samples.stimulus[segment.bin_row :][: segment.volumes]
-            absent = [m for m, own in samples.info.columns.items() if not bins[:, own].any()]
+            absent = [
+                m for m, columns in samples.info.columns.items() if not bins[:, columns].any()
+            ]
             rows.append(
                 {
                     "subject": subject,
@@ -80,8 +82,8 @@ def score_by_delay(train: Samples, val: Samples) -> pd.DataFrame:
         parcels = explained.amax(0).topk(math.ceil(LAG_PARCEL_SHARE * train.info.parcels)).indices
         for delay, fit in zip(delays, fits, strict=True):
             bins, bold, weight = _at_delay(judging, axes, delay)
-            own = Moments(fit.xx, fit.xy[:, parcels], fit.count)
-            pearson = _ridge_score(own, (bins, bold[:, parcels], weight))
+            leading = Moments(fit.xx, fit.xy[:, parcels], fit.count)
+            pearson = _ridge_score(leading, (bins, bold[:, parcels], weight))
             rows.append((modality, delay, delay * tr_s, pearson))
     return pd.DataFrame(rows, columns=["modality", "delay_tr", "delay_s", "pearson"])
 

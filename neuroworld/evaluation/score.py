@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from neuroworld.artefacts.samples import Samples, read_samples
+from neuroworld.artefacts.samples import Samples, Segment, read_samples
 from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.errors import InputError
 from neuroworld.evaluation import metrics, protocol
@@ -103,7 +104,7 @@ def score_forecast(
 ) -> Tables:
     """Score the volumes whose `steps` ahead is not 0. Every run counts once."""
     drawn: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
-    by_parcel, runs = [], {}
+    by_parcel, runs = [], [_describe(samples, segment, steps) for segment in samples.segments]
     for index, rows in _scored_runs(samples, steps):
         counts, parts = resampling.within_run(rows)
         by_unit = np.array([_sums(samples, forecast, index, rows[part]) for part in parts])
@@ -113,16 +114,8 @@ def score_forecast(
         drawn["pearson"][index] = metrics.pearson(totals)[draw]
         drawn["r"][index] = metrics.flat_r(totals)[draw]
         by_parcel.append(metrics.correlation(by_unit.sum(0)))
-        segment = samples.segments[index]
-        runs[index] = {
-            "subject": samples.info.subjects[segment.subject],
-            "run": segment.run,
-            "stimulus": segment.stimulus,
-            "group": segment.group,
-            "volumes": len(rows),
-            "parcels_left_out": int(np.isnan(by_parcel[-1]).sum()),
-        }
-    if not runs:
+        runs[index] |= {"left_out": None, "parcels_left_out": int(np.isnan(by_parcel[-1]).sum())}
+    if not by_parcel:
         unscored = {"value": np.nan, "runs": 0, "runs_left_out": len(samples.segments)}
         return {"summary": pd.DataFrame({"metric": ["pearson", "r"], **unscored})}
 
@@ -130,27 +123,45 @@ def score_forecast(
     for top in MIN_POOL:
         table = hits(stretches, top)
         pools[f"cls_top{top}"] = table.groupby("segment")[["pool", "chance"]].mean().mean()
-        for index, own in table.groupby("segment"):
-            counts, parts = resampling.within_run(own["row"].to_numpy())
-            found = counts @ [own["hit"].to_numpy()[part].sum() for part in parts]
+        for index, of_run in table.groupby("segment"):
+            counts, parts = resampling.within_run(of_run["row"].to_numpy())
+            found = counts @ [of_run["hit"].to_numpy()[part].sum() for part in parts]
             tried = counts @ [len(part) for part in parts]
             drawn[f"cls_top{top}"][index] = found / np.where(tried > 0, tried, np.nan)
 
-    draws = pd.DataFrame({name: resampling.mean_over_runs(own) for name, own in drawn.items()})
+    draws = pd.DataFrame(
+        {name: resampling.mean_over_runs(by_run) for name, by_run in drawn.items()}
+    )
     summary = [
-        {"metric": name, "value": draws[name][0], "runs": len(own), **pools.get(name, {})}
-        | {"runs_left_out": len(samples.segments) - len(own), "resampled": resampling.description}
-        for name, own in drawn.items()
+        {"metric": name, "value": draws[name][0], "runs": len(by_run), **pools.get(name, {})}
+        | {
+            "runs_left_out": len(samples.segments) - len(by_run),
+            "resampled": resampling.description,
+        }
+        for name, by_run in drawn.items()
     ]
-    for name, own in drawn.items():
-        for index, values in own.items():
+    for name, by_run in drawn.items():
+        for index, values in by_run.items():
             runs[index][name] = values[0]
     return {
         "summary": pd.DataFrame(summary),
         "draws": draws.reset_index(names="draw"),
-        "runs": pd.DataFrame(runs.values()),
+        "runs": pd.DataFrame(runs),
         "parcels": _by_parcel(by_parcel, "test"),
         "steps": _by_step(samples, forecast, steps),
+    }
+
+
+def _describe(samples: Samples, segment: Segment, steps: np.ndarray) -> dict[str, Any]:
+    """A run's row, with the reason that would explain its having no score."""
+    censored = not samples.valid[segment.rows].all() and segment.volumes > steps.max()
+    return {
+        "subject": samples.info.subjects[segment.subject],
+        "run": segment.run,
+        "stimulus": segment.stimulus,
+        "group": segment.group,
+        "volumes": np.count_nonzero(steps[segment.rows]),
+        "left_out": "too few usable volumes" if censored else "too short for the horizon",
     }
 
 

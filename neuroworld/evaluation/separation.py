@@ -76,8 +76,8 @@ def _overlapping(partitions: Mapping[Partition, Samples]) -> list[str]:
             )
     return [
         f"The split leaks: '{stimulus}' at {max(a[1], b[1]):.0f} s is in both {a[0]} and {b[0]}."
-        for stimulus, own in spans.items()
-        for a, b in combinations(sorted(own), 2)
+        for stimulus, stretches in spans.items()
+        for a, b in combinations(sorted(stretches), 2)
         if a[0] != b[0] and max(a[1], b[1]) < min(a[2], b[2])
     ]
 

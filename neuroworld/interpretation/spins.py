@@ -25,10 +25,12 @@ def make_spins(
     ids, hemispheres, centroids = [], [], []
     for hemisphere, (points, names) in enumerate(zip(sphere, labels, strict=True)):
         for parcel in np.unique(names[names > 0]):
-            own = points[names == parcel]
+            members = points[names == parcel]
             ids.append(parcel)
             hemispheres.append(hemisphere)
-            centroids.append(own[np.linalg.norm(own - own.mean(axis=0), axis=1).argmin()])
+            centroids.append(
+                members[np.linalg.norm(members - members.mean(axis=0), axis=1).argmin()]
+            )
     # The search for repeated spins takes quadratic time, and random rotations may repeat.
     samples = gen_spinsamples(centroids, hemispheres, spins, check_duplicates=False, seed=seed)
     return np.array(ids), samples.T

@@ -39,7 +39,16 @@ FIGURES = {  # in the order of the report
     "lag": Figure("lag", ("stimulus",)),
     "adaptation": Figure("", ("folds",)),  # its table is written by the rule `join_left_out`
 }
-REPORTED = ("scores", "intervals", "differences", "movie_share", "audit", "runs", "ceilings")
+REPORTED = (
+    "scores",
+    "by_run",
+    "intervals",
+    "differences",
+    "movie_share",
+    "audit",
+    "runs",
+    "ceilings",
+)
 
 
 def left_out(study: Study) -> dict[str, str]:

@@ -103,8 +103,8 @@ def _against_autoregression(seeing: list[str], differences: pd.DataFrame) -> str
     if (seeing[0], "ar") not in differences.index:
         return "Autocorrelation alone can score well; add ar to `models` to see how well."
     if ahead := [model for model in seeing if differences.loc[(model, "ar"), "low"] > 0]:
-        return f"Clearly ahead of autoregression from the seed alone (ar): {', '.join(ahead)}."
-    return "No model that sees the movie is shown to beat autoregression from the seed alone (ar)."
+        return f"Clearly ahead of autoregression from the observed fMRI alone (ar): {', '.join(ahead)}."
+    return "No model that sees the movie is shown to beat autoregression from the observed fMRI alone (ar)."
 
 
 def by_subject(runs: pd.DataFrame) -> pd.DataFrame:
@@ -120,6 +120,12 @@ def by_subject(runs: pd.DataFrame) -> pd.DataFrame:
         "Lag-1 autocorrelation": subjects["autocorrelation"].mean(),
     }
     return pd.DataFrame(columns).rename_axis("Subject").reset_index()
+
+
+def unscored(by_run: pd.DataFrame, horizon: int) -> pd.DataFrame:
+    runs = by_run[(by_run["horizon"] == horizon) & by_run["left_out"].notna()]
+    named = runs[["split", "subject", "run", "stimulus", "left_out"]].drop_duplicates()
+    return named.rename(columns={"left_out": "reason"}).rename(columns=str.capitalize)
 
 
 def ceilings(parcels: pd.DataFrame) -> pd.DataFrame:

@@ -24,7 +24,7 @@ def cortex(table: pd.DataFrame) -> Figure:
 
 
 def movie_share(table: pd.DataFrame) -> Figure:
-    """What the movie adds in each parcel to a forecast from the seed alone."""
+    """What the movie adds in each parcel to a forecast from the origin alone."""
     figure = new_figure(4.4)
     draw_views(figure, paint_differences(table["share"]), "Δr, with minus without the movie")
     return figure

@@ -73,6 +73,7 @@ def _study(study: Mapping[str, Any], horizon: int) -> dict[str, Any]:
         "viewer": viewer.maps(figures) if "cortex" in figures else None,
         "terms": gain[gain["kind"] == "term"].to_dict("records") if gain is not None else [],
         "by_subject": findings.by_subject(tables["runs"]),
+        "unscored": findings.unscored(tables["by_run"], horizon),
         "ceilings": findings.ceilings(tables["ceilings"]),
         "audit": findings.audit(tables["audit"]),
     }

@@ -18,11 +18,11 @@ def steps(table: pd.DataFrame) -> Figure:
     figure = new_figure(2.9, 5.4)
     axes = figure.subplots()
     for model, colour in colours_of(table["model"]).items():
-        own = table[table["model"] == model]
-        axes.plot(own["step"], own["pearson"], "o-", color=colour, label=model, markersize=2)
+        curve = table[table["model"] == model]
+        axes.plot(curve["step"], curve["pearson"], "o-", color=colour, label=model, markersize=2)
     axes.axhline(0, color=MUTED, lw=0.5, zorder=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5]))
-    axes.set(xlabel="Volumes ahead of the seed", ylabel="Pearson r")
+    axes.set(xlabel="Volumes ahead of the origin", ylabel="Pearson r")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
@@ -104,14 +104,14 @@ def traces(table: pd.DataFrame) -> Figure:
     parcels = table[table["volume"] < table["volume"].min() + VOLUMES].groupby("id", sort=False)
     figure = new_figure(0.8 + 0.95 * len(parcels))
     panels = figure.subplots(len(parcels), sharex=True, squeeze=False)[:, 0]
-    for axes, (_, own) in zip(panels, parcels, strict=True):
-        axes.plot(own["film_s"], own["truth"], color=INK, lw=0.7, label="measured")
-        for number, rollout in own.groupby((own["step"] == 1).cumsum()):
+    for axes, (_, curve) in zip(panels, parcels, strict=True):
+        axes.plot(curve["film_s"], curve["truth"], color=INK, lw=0.7, label="measured")
+        for number, rollout in curve.groupby((curve["step"] == 1).cumsum()):
             label = "forecast" if number == 1 else None
             axes.plot(rollout["film_s"], rollout["forecast"], color=ACCENT, label=label)
-        for start_s in own.loc[own["step"] == 1, "film_s"]:
+        for start_s in curve.loc[curve["step"] == 1, "film_s"]:
             axes.axvline(start_s, color="#d5d8db", lw=0.5, zorder=0)
-        axes.set_title(f"Parcel {own['name'].iloc[0].removeprefix('7Networks_')}", size=7, pad=2)
+        axes.set_title(f"Parcel {curve['name'].iloc[0].removeprefix('7Networks_')}", size=7, pad=2)
         axes.set_ylabel("BOLD, SD")
         axes.margins(x=0.005)
     first = table.iloc[0]
@@ -136,16 +136,16 @@ def training(table: pd.DataFrame) -> Figure:
     stages = table.groupby(["model", "stage"], sort=False)
     figure = new_figure(0.3 + 1.4 * len(stages), 2.4 * len(curves))
     grid = figure.subplots(len(stages), len(curves), sharex="row", squeeze=False)
-    for row, ((model, stage), own) in zip(grid, stages, strict=True):
+    for row, ((model, stage), curve) in zip(grid, stages, strict=True):
         row[0].set_title(f"{model}: {stage}", weight="bold")
         for axes, (column, (label, colour)) in zip(row, curves.items(), strict=True):
-            for _, seed in own.groupby("seed"):
+            for _, seed in curve.groupby("seed"):
                 axes.plot(seed["epoch"], seed[column], "o-" if len(seed) < 15 else "-", c=colour)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
             axes.ticklabel_format(axis="y", useOffset=False)
-            axes.set(xlabel="Epoch", ylabel=label, visible=own[column].notna().any())
+            axes.set(xlabel="Epoch", ylabel=label, visible=curve[column].notna().any())
             if column == "effective_rank" and axes.get_visible():
-                axes.set_ylim(0, 1.15 * own[column].max())
+                axes.set_ylim(0, 1.15 * curve[column].max())
     return figure
 
 
@@ -183,8 +183,8 @@ def strip(table: pd.DataFrame) -> Figure:
     )
     parcels = rows["bold"].groupby("id", sort=False)
     offsets = [-TRACE_GAP_SD * i for i in range(len(parcels))]
-    for offset, (_, own) in zip(offsets, parcels, strict=True):
-        panels["bold"].plot(own["film_s"], own["value"] + offset, color=INK, lw=0.8)
+    for offset, (_, curve) in zip(offsets, parcels, strict=True):
+        panels["bold"].plot(curve["film_s"], curve["value"] + offset, color=INK, lw=0.8)
     names = parcels["name"].first().str.removeprefix("7Networks_")
     panels["bold"].set_yticks(offsets, "BOLD\n" + names)
     first = table.iloc[0]
@@ -223,10 +223,10 @@ def lag(table: pd.DataFrame) -> Figure:
     figure = new_figure(2.7, 5.4)
     axes = figure.subplots()
     for modality, colour in colours_of(table["modality"]).items():
-        own = table[table["modality"] == modality].sort_values("delay_s")
-        peak_s = own["delay_s"].iloc[own["pearson"].fillna(-1).argmax()]
+        curve = table[table["modality"] == modality].sort_values("delay_s")
+        peak_s = curve["delay_s"].iloc[curve["pearson"].fillna(-1).argmax()]
         label = f"{modality}, peak at {peak_s:.3g} s"
-        axes.plot(own["delay_s"], own["pearson"], "o-", color=colour, label=label)
+        axes.plot(curve["delay_s"], curve["pearson"], "o-", color=colour, label=label)
     tr_s = (table["delay_s"] / table["delay_tr"]).median()
     axes.axvline(table["used_tr"].iloc[0] * tr_s, color=INK, lw=0.7, ls="--", label="lag_tr + 1")
     axes.axhline(0, color=MUTED, lw=0.5, zorder=0)
@@ -240,10 +240,10 @@ def adaptation(table: pd.DataFrame) -> Figure:
     figure = new_figure(2.9, 5.8)
     axes = figure.subplots()
     for model, colour in colours_of(table["model"]).items():
-        own = table[table["model"] == model]
+        curve = table[table["model"] == model]
         # Each subject against their own trained score, so people who lack the minutes drop out.
-        means = own.groupby("minutes")[["pearson", "trained_pearson"]].mean()
-        for _, person in own.groupby("subject"):
+        means = curve.groupby("minutes")[["pearson", "trained_pearson"]].mean()
+        for _, person in curve.groupby("subject"):
             share = 100 * person["pearson"] / person["trained_pearson"]
             axes.plot(person["minutes"], share, color=colour, lw=0.4, alpha=0.25)
         label = f"{model} (trained: r = {means['trained_pearson'].iloc[0]:.3f})"

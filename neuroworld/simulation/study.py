@@ -43,8 +43,8 @@ def write_study(settings: Simulation, folder: Path) -> None:
     for subject in range(settings.subjects):
         rng = _random(settings, SCANNER, subject)
         susceptibility = draw_susceptibility(rng)
-        own = viewings[subject * settings.movies :][: settings.movies]
-        for viewing, run in zip(own, activity(settings, subject), strict=True):
+        seen = viewings[subject * settings.movies :][: settings.movies]
+        for viewing, run in zip(seen, activity(settings, subject), strict=True):
             write_scan(viewing.scan, run, susceptibility, settings.tr_s, rng)
     truth = [(parcel, modality) for modality, ids in planted_parcels().items() for parcel in ids]
     write_tsv(folder / "truth.tsv", pd.DataFrame(sorted(truth), columns=["id", "modality"]))

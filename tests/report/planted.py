@@ -87,6 +87,7 @@ def write_results(study):
     tables = {name: table.assign(split=key["split"]) for name, table in tables.items()}
     columns = {
         "scores": key | {"value": [0.2], "inputs": "whole-run cleaning", "data": "simulated"},
+        "by_run": key | viewing | {"left_out": [None, "too few usable volumes"]},
         "by_step": key | {"step": steps, "pearson": 1 / (1 + steps)},
         "training": key
         | {

@@ -133,8 +133,8 @@ def test_sbatch_is_asked_for_one_gpu_and_one_task_only_where_they_are_needed(san
         else:
             assert asked == ["--ntasks=1"] and "-p short" in first
         assert "-A lab" in first
-        for flag in ("--mem", "-t"):
-            before, after = (int(re.findall(rf" {flag} (\d+)", c)[0]) for c in (first, retry))
+        for limit in ("--mem", "-t"):
+            before, after = (int(re.findall(rf" {limit} (\d+)", c)[0]) for c in (first, retry))
             assert after == pytest.approx(2 * before, abs=4)
 
 

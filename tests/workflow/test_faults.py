@@ -18,8 +18,8 @@ from safetensors.numpy import load_file
 
 from neuroworld.jobs.recipe import is_finished
 from neuroworld.jobs.run import run_job
+from neuroworld.models import neuroworld, neuroworld_plus
 from neuroworld.training import loop
-from neuroworld.world import ldl, lrd
 from tests.workflow.sandbox import edited, merged
 
 pytestmark = pytest.mark.xdist_group("workflow")
@@ -101,7 +101,7 @@ def at_steps(monkeypatch, steps, act):
 
         loop.train_module(replace(task, loss=loss), schedule, session)
 
-    for module in (ldl, lrd):
+    for module in (neuroworld, neuroworld_plus):
         monkeypatch.setattr(module, "train_module", train_module)
 
 

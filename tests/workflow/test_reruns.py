@@ -167,10 +167,11 @@ def test_moving_the_data_or_the_results_reruns_no_work(sandbox, root, tmp_path):
 
     shutil.copytree(root, tmp_path / "first")
     at("first").run("results/study/bold/s1.json", "-c1", "--force")  # now Snakemake has a record
-    (tmp_path / "first").rename(tmp_path / "second {moved}")
-    assert "Nothing to be done" in at("second {moved}").run("parcels", "features", "-n")
+    (tmp_path / "first").rename(tmp_path / "second")
+    assert "Nothing to be done" in at("second").run("parcels", "features", "-n")
     sandbox.results.rename(tmp_path / "renamed")
-    moved = at("second {moved}", results="renamed")
+    (tmp_path / "second").rename(tmp_path / "third {copy}")
+    moved = at("third {copy}", results="renamed")
     assert "Nothing to be done" in moved.run("parcels", "features", "-n")
     assert "Finished" in moved.run("renamed/study/bold/s1.json", "-c1", "--force")
 

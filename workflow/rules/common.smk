@@ -19,7 +19,7 @@ from neuroworld.jobs.project import checkpoints
 from neuroworld.jobs.recipe import finished_outputs, write_recipe
 from neuroworld.jobs.run import logged_faults
 from neuroworld.models.catalogue import MODELS
-from neuroworld.packaged import ROOT
+from neuroworld.packaged import PACKAGE, ROOT
 
 
 @contextmanager
@@ -63,9 +63,23 @@ MODEL = f"{DATASET}/models/{FIT}"
 SCORES = f"{DATASET}/scores.tsv"
 
 ENVIRONMENT = str(ROOT / "envs/neuroworld.yaml")
-# Snakemake reruns all jobs whose script is newer than their outputs, as it is after every
-# installation. It does not follow a path that it must format, and this field formats to nothing.
-JOB = "../scripts/job{wildcards!s:.0}.py"
+
+
+def job_script():
+    """A dated-back copy: Snakemake reruns a job whose script is newer, as it is after any install."""
+    # A conda environment has the libraries, but must be shown the package.
+    text = f"import sys; sys.path.append({str(PACKAGE.parent)!r})\n"
+    text += (ROOT / "workflow/scripts/job.py").read_text()
+    path = CONFIG.results.absolute() / f".recipes/job-{digest(text)}.py"
+    with stopping_on_error():
+        if not path.exists():
+            write_text(path, text)
+        if path.stat().st_mtime > 1:
+            os.utime(path, (1, 1))
+    return str(path)
+
+
+JOB = job_script()
 
 
 wildcard_constraints:
@@ -129,9 +143,12 @@ def check_afresh():
 
 def user_files(files):
     """An input function for a study's own files. Those of a generated study come from `prepare`."""
-    return lambda w: (
-        [PREPARED.format(**w)] if study(w).tables.generated else list(map(str, files(w)))
-    )
+    return lambda w: [PREPARED.format(**w)] if study(w).tables.generated else plain(files(w))
+
+
+def plain(paths):
+    """Snakemake would read braces as wildcards, so the recipe alone follows a path with them."""
+    return [str(path) for path in paths if not set("{}") & set(str(path))]
 
 
 def series_of(study):

@@ -21,7 +21,7 @@ def atlas_files(wildcards):
 rule prepare:
     """Make the files of a generated study: simulate it, or download and convert it."""
     input:
-        upstream=lambda w: list(map(str, study(w).tables.upstream)),
+        upstream=lambda w: plain(study(w).tables.upstream),
         recipe=recipe(
             generator, settings=generator_settings, upstream=lambda w: study(w).tables.upstream
         ),
