@@ -53,11 +53,9 @@ def identify(samples: Samples, forecast: np.ndarray, scored: np.ndarray) -> pd.D
     """A row per stretch: its segment, first row and pool, and the rivals that beat or tie it."""
     found = []
     for subject in sorted({segment.subject for segment in samples.segments}):
-        segments_seen = [
-            i for i, segment in enumerate(samples.segments) if segment.subject == subject
-        ]
-        stretches = [(i, rows) for i in own for rows in _cut(samples, i, scored)]
-        parcels = samples.observed[segments_seen].all(0)
+        indices = [i for i, segment in enumerate(samples.segments) if segment.subject == subject]
+        stretches = [(i, rows) for i in indices for rows in _cut(samples, i, scored)]
+        parcels = samples.observed[indices].all(0)
         if not stretches or not parcels.any():
             continue
         rows = np.array([rows for _, rows in stretches])

@@ -103,8 +103,8 @@ def _against_autoregression(seeing: list[str], differences: pd.DataFrame) -> str
     if (seeing[0], "ar") not in differences.index:
         return "Autocorrelation alone can score well; add ar to `models` to see how well."
     if ahead := [model for model in seeing if differences.loc[(model, "ar"), "low"] > 0]:
-        return f"Clearly ahead of autoregression from the observed fMRI alone (ar): {', '.join(ahead)}."
-    return "No model that sees the movie is shown to beat autoregression from the observed fMRI alone (ar)."
+        return f"Clearly ahead of autoregression on fMRI alone (ar): {', '.join(ahead)}."
+    return "No model that sees the movie is shown to beat autoregression on fMRI alone (ar)."
 
 
 def by_subject(runs: pd.DataFrame) -> pd.DataFrame:
