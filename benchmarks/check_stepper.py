@@ -4,24 +4,19 @@ The models have the size that Algonauts gives them. They are untrained, which co
 """
 
 import time
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 import torch
-from neuroworld.plan.fits import WORLD_MODELS
 
-import neuroworld
-from neuroworld.artefacts.calibration import Calibration, write_calibration
-from neuroworld.artefacts.description import Description, write_description
+from neuroworld.artefacts.calibration import Calibration
+from neuroworld.artefacts.description import Description
 from neuroworld.artefacts.samples import StudyInfo
-from neuroworld.artefacts.scalers import BoldScaler, Scalers, write_scalers
-from neuroworld.artefacts.tsv import write_tsv
+from neuroworld.artefacts.scalers import BoldScaler, Scalers
 from neuroworld.fmri.schaefer import schaefer_names
 from neuroworld.models.base import build
-from neuroworld.models.catalogue import ModelSettings
-from neuroworld.trained import folder as files
+from neuroworld.models.catalogue import MODELS
+from neuroworld.trained.model import TrainedModel
 
 PARCELS, HORIZON, UPDATES = 1000, 20, 60
 SHAPE = StudyInfo(
@@ -35,24 +30,23 @@ SHAPE = StudyInfo(
 )
 
 
-def write_untrained(name: str, folder: Path) -> None:
-    build(name, SHAPE, ModelSettings().of(name).model_dump()).save(folder / files.WEIGHTS, {})
+def untrained(name: str) -> TrainedModel:
     scaler = BoldScaler((), np.zeros((0, PARCELS)), np.zeros(PARCELS), np.ones(PARCELS))
-    write_scalers(folder / files.SCALERS, Scalers({"a": scaler}, {}, ()), {})
     sizes = np.ones((2, 1, HORIZON, PARCELS), np.float32), np.ones((2, 1, HORIZON, 2), np.float32)
-    calibration = Calibration(np.array([0]), np.array([0.5, 0.99]), *sizes)
-    write_calibration(folder / files.CALIBRATION, calibration, {})
-    write_tsv(folder / files.PARCELS, pd.DataFrame({"id": range(1, PARCELS + 1)}))
-    files.copy_into(folder, {}, {})
     study = ["a"], [], SHAPE.tr_s, SHAPE.lag_tr, PARCELS, None, True, {}, {"mode": "past-only"}
-    write_description(
-        folder / files.DESCRIPTION, Description(name, "simulated", *study, {}, {}), {}
+    return TrainedModel(
+        Description(name, "simulated", *study, {}, {}),
+        build(name, SHAPE, {}),
+        Scalers({"a": scaler}, {}, ()),
+        Calibration(np.array([0]), np.array([0.5, 0.99]), *sizes),
+        pd.DataFrame({"id": range(1, PARCELS + 1)}),
+        atlas_files={},
     )
 
 
-def update_ms(folder: Path) -> float:
+def update_ms(model: TrainedModel) -> float:
     """The median processor time from a raw volume to its intervals, once the memory is full."""
-    stepper, rng, times = neuroworld.load(folder, "cpu").stepper("a"), np.random.default_rng(0), []
+    stepper, rng, times = model.stepper("a"), np.random.default_rng(0), []
     for _ in range(UPDATES):
         volume, bins = rng.normal(size=PARCELS), rng.normal(size=(HORIZON, SHAPE.features))
         start = time.process_time()
@@ -64,7 +58,5 @@ def update_ms(folder: Path) -> float:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    for model in WORLD_MODELS:
-        with TemporaryDirectory() as scratch:
-            write_untrained(model, Path(scratch))
-            print(f"{model}: {update_ms(Path(scratch)):.0f} ms")
+    for name in (name for name, entry in MODELS.items() if entry.two_stage):
+        print(f"{name}: {update_ms(untrained(name)):.0f} ms")

@@ -3,16 +3,53 @@
 from __future__ import annotations
 
 import os
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from neuroworld.api import evaluate, fit, prepare
+    from neuroworld.errors import InputError
+    from neuroworld.trained.images import plot_cortex
     from neuroworld.trained.model import TrainedModel
+    from neuroworld.trained.recording import Prefix, Run
 
 __version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Prefix",
+    "Run",
+    "evaluate",
+    "fit",
+    "load",
+    "parcellate",
+    "plot_cortex",
+    "prepare",
+]
 CACHE = "~/.cache/neuroworld"
+
+# Imported on first use, since they bring in torch.
+_MODULES = {
+    "InputError": "errors",
+    "Prefix": "trained.recording",
+    "Run": "trained.recording",
+    "evaluate": "api",
+    "fit": "api",
+    "plot_cortex": "trained.images",
+    "prepare": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'neuroworld' has no attribute '{name}'")
+    return getattr(import_module(f"neuroworld.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})
 
 
 def parcellate(bold: str | os.PathLike[str], atlas: str | os.PathLike[str]) -> pd.DataFrame:
@@ -31,4 +68,6 @@ def load(
     from neuroworld.settings import Compute
     from neuroworld.trained.model import TrainedModel
 
-    return TrainedModel(Path(folder), Compute(device=device), Path(cache).expanduser())
+    return TrainedModel.load(
+        Path(folder).expanduser(), Compute(device=device), Path(cache).expanduser()
+    )

@@ -1,21 +1,26 @@
 """The `neuroworld` command. Each subcommand is a few calls of the Python interface."""
 
+from __future__ import annotations
+
 import logging
 import os
 import sys
 from argparse import REMAINDER, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import neuroworld
 from neuroworld import CACHE, __version__, packaged
 from neuroworld.errors import InputError
-from neuroworld.trained.forecast import Forecast
-from neuroworld.trained.model import TrainedModel
-from neuroworld.trained.movie import Movie
-from neuroworld.trained.recording import Prefix
 
+if TYPE_CHECKING:  # they load torch, which `--help` must not
+    from neuroworld.trained.forecast import Forecast
+    from neuroworld.trained.model import TrainedModel
+    from neuroworld.trained.movie import Movie
+    from neuroworld.trained.recording import Prefix
+
+PICTURES = {"cifti": ".dtseries.nii", "video": ".mp4", "nifti": ".nii.gz"}  # by their options
 Adder = Callable[..., object]
 
 
@@ -53,7 +58,7 @@ def build_parser() -> ArgumentParser:
     what_if = command(
         "what-if",
         "Show what an edit to the movie changes.",
-        "The difference is the model's answer from the same seed, not an experiment.",
+        "The difference is the model's answer from the same origin, not an experiment.",
     )
     _rollout_options(what_if, "what-if")
     add = what_if.add_argument_group("edits, in seconds of film").add_argument
@@ -103,7 +108,7 @@ def _rollout_options(parser: ArgumentParser, out: str) -> None:
     _file_options(add, "--features", "--events")
     _waiver_options(add)
 
-    add = parser.add_argument_group("the seed: the training mean, or a raw scan").add_argument
+    add = parser.add_argument_group("the origin: the training mean, or a raw scan").add_argument
     add("--prefix", type=Path, nargs="+", metavar="BOLD", help="a file, or a left and a right")
     add("--volumes", type=int, metavar="N", help="use only its first N volumes")
     add("--tr", type=float, metavar="SECONDS", help="when it has no JSON sidecar")
@@ -140,6 +145,7 @@ def _named_file(text: str) -> tuple[str, Path]:
 
 def forecast(options: Namespace) -> None:
     model, prefix = _model(options), _prefix(options)
+    _claim(model, options, "forecast")
     movie = _watch(model, options)
     result = model.forecast(movie, options.subject, prefix, options.horizon, options.level)
     _save(model, result, movie, options)
@@ -152,6 +158,7 @@ def what_if(options: Namespace) -> None:
     if not (options.remove or options.mute or options.swap) or bool(options.swap) != clip_given:
         raise InputError("Name an edit: --remove, --mute, or --swap together with its --clip.")
     model, prefix = _model(options), _prefix(options)
+    _claim(model, options, "difference", ".png")
     movie = _watch(model, options)
     edited = movie.without(*options.remove)
     if options.swap:
@@ -204,7 +211,21 @@ def _prefix(options: Namespace) -> Prefix | None:
         raise InputError(
             f"--{next(iter(given)).removesuffix('_s')} describes a scan. Give --prefix."
         )
-    return options.prefix and Prefix(options.prefix, **given)
+    return options.prefix and neuroworld.Prefix(options.prefix, **given)
+
+
+def _claim(model: TrainedModel, options: Namespace, kind: str, *pictures: str) -> None:
+    """Refuse, before any work, an output that would replace something of the user's."""
+    from neuroworld.trained.forecast import claim_folder
+
+    def paths(value: Any) -> list[Path]:
+        if isinstance(value, list | tuple):
+            return [path for item in value for path in paths(item)]
+        return [value] if isinstance(value, Path) else []
+
+    given = [value for name, value in vars(options).items() if name not in ("out", "cache")]
+    asked = [suffix for name, suffix in PICTURES.items() if getattr(options, name)]
+    claim_folder(options.out, kind, [*asked, *pictures], [*model.files, *paths(given)])
 
 
 def _watch(model: TrainedModel, options: Namespace) -> Movie:
@@ -244,8 +265,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.command == "init":
             packaged.init(options.layout, options.out)
         else:
-            from neuroworld.cli import COMMANDS  # loads torch, which `--help` must not
-
             COMMANDS[options.command](options)
     except (InputError, OSError) as error:
         print(f"neuroworld: {error}", file=sys.stderr)

@@ -6,7 +6,7 @@ from typing import Any
 
 from neuroworld.artefacts.store import Header, read_json, unreadable, write_json
 
-KIND, VERSION = "model", 1
+KIND, VERSION = "model", 2
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,9 @@ class Description:
     cleaning: dict[str, Any]
     features: dict[str, Any]  # the config's section of that name
     # By modality, one of: {"weights": identity}, {"events": columns} or {"ready_made_hz": hz}.
+    # The last has "columns" too when the features came in a table.
     modalities: dict[str, dict[str, Any]]
+    seed: int | None = None  # of training; version 1 did not record it
 
 
 def write_description(path: Path, description: Description, provenance: Header) -> None:
@@ -34,6 +36,8 @@ def write_description(path: Path, description: Description, provenance: Header) 
 def read_description(path: Path) -> Description:
     content = read_json(path, KIND, VERSION)
     try:
-        return Description(**{field.name: content[field.name] for field in fields(Description)})
-    except KeyError as error:
+        return Description(
+            **{f.name: content[f.name] for f in fields(Description) if f.name in content}
+        )
+    except TypeError as error:
         raise unreadable(path, KIND, error) from error

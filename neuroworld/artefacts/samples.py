@@ -1,6 +1,6 @@
-"""One side of a split: cleaned volumes and the scaled stimulus bins aligned with them.
+"""One partition of a split: cleaned volumes and the scaled stimulus bins aligned with them.
 
-Each side is its own file, so that a training job is never handed `test`.
+Each partition is a file, so that a training job is never handed `test`.
 """
 
 from collections.abc import Iterable
@@ -16,6 +16,7 @@ from neuroworld.artefacts.store import Header
 
 KIND, VERSION = "samples", 1
 PADDING = 0  # the row of `Samples.stimulus` that stands for time before playback
+AVERAGE = -1  # the subject index of the average person
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class StudyInfo:
 
 @dataclass(frozen=True)
 class Segment:
-    """The volumes of one viewing on one side of a split: a "run" when scoring."""
+    """The volumes of one viewing in one partition: a "run" when scoring."""
 
     subject: int  # index into `StudyInfo.subjects`
     run: str

@@ -1,6 +1,5 @@
 """Everything fitted on `train` that turns raw series and features into a model's inputs."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from neuroworld.artefacts.arrays import read_arrays, write_arrays
 from neuroworld.artefacts.store import Header
 
-KIND, VERSION = "scalers", 1
+KIND, VERSION = "scalers", 2
 
 
 @dataclass(frozen=True)
@@ -42,25 +41,12 @@ class Scalers:
     subjects: dict[str, BoldScaler]
     modalities: dict[str, FeatureScaler]
     caveats: tuple[str, ...]  # why the inputs are not past-only; empty when they are
+    cleaning_modes: tuple[str, ...] = ()  # those that the runs got; version 1 did not record them
 
     @property
     def inputs(self) -> str:
         """The `inputs` column of every table of results."""
         return "; ".join(self.caveats) or "past-only"
-
-
-def average_scaler(scalers: Iterable[BoldScaler]) -> BoldScaler:
-    """For someone with no data of their own, whose scans are in the study's units."""
-    known = list(scalers)
-    names = tuple(sorted({name for scaler in known for name in scaler.confound_names}))
-    present = np.isfinite([scaler.scale for scaler in known])
-    shares = present / np.maximum(present.sum(0), 1)
-    weights = np.zeros((len(names), present.shape[1]))
-    for scaler, share in zip(known, shares, strict=True):
-        weights[[names.index(name) for name in scaler.confound_names]] += scaler.weights * share
-    mean = (shares * [scaler.mean for scaler in known]).sum(0)
-    scale = np.nansum(shares * [scaler.scale for scaler in known], 0)
-    return BoldScaler(names, weights, mean, np.where(present.any(0), scale, np.nan))
 
 
 def _arrays(prefix: str, scaler: BoldScaler | FeatureScaler) -> dict[str, np.ndarray]:
@@ -78,6 +64,7 @@ def write_scalers(path: Path, scalers: Scalers, provenance: Header) -> None:
         "subjects": {name: scaler.confound_names for name, scaler in scalers.subjects.items()},
         "modalities": list(scalers.modalities),
         "caveats": scalers.caveats,
+        "cleaning_modes": scalers.cleaning_modes,
         "provenance": provenance,
     }
     write_arrays(path, KIND, VERSION, arrays, header)
@@ -95,4 +82,5 @@ def read_scalers(path: Path) -> Scalers:
         for name, confounds in header["subjects"].items()
     }
     modalities = {n: FeatureScaler(**under(f"modalities/{n}")) for n in header["modalities"]}
-    return Scalers(subjects, modalities, tuple(header["caveats"]))
+    modes = tuple(header.get("cleaning_modes", ()))
+    return Scalers(subjects, modalities, tuple(header["caveats"]), modes)

@@ -27,7 +27,7 @@ from neuroworld.fmri.parcels import read_labels
 from neuroworld.fmri.settings import SCHAEFER, Parcellation
 from neuroworld.fmri.spaces import is_parcel_array
 from neuroworld.samples.align import SLACK_S, Placement, place
-from neuroworld.samples.streams import Stream
+from neuroworld.samples.streams import ready_made
 from neuroworld.stimuli.events import Events, event_columns, event_features, read_events
 from neuroworld.stimuli.probe import probe
 from neuroworld.stimuli.settings import source_kind
@@ -74,7 +74,9 @@ class Examination:
         for modality, files in self.tables.sources(stimulus).items():
             with collecting(self.faults, origin):
                 if (kind := source_kind(stimulus, modality)) == "ready-made features":
-                    features = Stream(files[0], stimulus.features_hz).load()
+                    features = ready_made(
+                        self.tables.data(files[0]), files[0], stimulus.features_hz or 0
+                    )
                     self._widths[modality][stimulus.name] = features.values.shape[-1]
                     lengths_s[files[0]] = len(features.values) / features.hz
                 elif kind == "events":

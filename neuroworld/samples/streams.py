@@ -1,12 +1,14 @@
 """Feature streams: read when needed, scaled on `train`, and laid out on each viewing's TR grid."""
 
 import hashlib
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from neuroworld.artefacts.features import Features, read_features
 from neuroworld.artefacts.scalers import FeatureScaler
@@ -14,7 +16,13 @@ from neuroworld.errors import InputError
 from neuroworld.samples.align import Placement, pool_to_bins
 from neuroworld.samples.settings import Scaling
 
+log = logging.getLogger("neuroworld")
+
 MIN_DISTINCT_ROWS = 10
+CLIP_SD = 5.0
+FILM_S_PER_COMPONENT = 20.0
+MIN_COMPONENTS, MAX_COMPONENTS = 16, 256
+SCALER_BINS = 32_000  # enough for a mean, a spread and 256 components, in bounded memory
 
 
 @dataclass(frozen=True)
@@ -28,8 +36,8 @@ class Stream:
 
     def load(self, until_s: float = 0.0) -> Features:
         """An open-ended stream is padded with silence as far as `until_s`."""
-        if self.ready_made_hz is not None:
-            return Features(_read_ready_made(self.path), self.ready_made_hz, past_only=False)
+        if self.ready_made_hz and not self.held:
+            return ready_made(self.path, self.path, self.ready_made_hz)
         features = self.held or read_features(self.path)
         missing = int(np.ceil(until_s * features.hz)) - len(features.values)
         if self.open_ended and missing > 0:
@@ -45,6 +53,36 @@ class Stream:
         return len(features.values) / features.hz
 
 
+Streams = Mapping[str, Mapping[str, Stream]]  # by modality and stimulus
+
+
+@dataclass(frozen=True)
+class Track:
+    """A stimulus under one timing; viewings that differ only in length share it."""
+
+    stimulus: str
+    timing: Placement
+
+    @classmethod
+    def of(cls, stimulus: str, placement: Placement) -> "Track":
+        return cls(stimulus, replace(placement, first=0, count=0))
+
+
+def stimulus_length_s(stimulus: str, streams: Streams) -> float | None:
+    """The length of its longest stream that has an end."""
+    lengths_s = (found[stimulus].length_s() for found in streams.values() if stimulus in found)
+    return max(filter(None, lengths_s), default=None)
+
+
+def feature_caveats(streams: Streams) -> list[str]:
+    """Why some modalities may have seen the future."""
+    given = [m for m in streams if any(stream.ready_made_hz for stream in streams[m].values())]
+    others = sorted(streams.keys() - given)
+    ahead = [m for m in others if not next(iter(streams[m].values())).load().past_only]
+    kinds = {"ready-made": given, "non-causal": ahead}
+    return [f"{kind} features ({', '.join(names)})" for kind, names in kinds.items() if names]
+
+
 def film_signature(rows: np.ndarray) -> str | None:
     """A hash of features; None when they hardly vary, since two silences are not one film."""
     if len({row.tobytes() for row in rows[:: 1 + len(rows) // 200]}) < MIN_DISTINCT_ROWS:
@@ -52,35 +90,46 @@ def film_signature(rows: np.ndarray) -> str | None:
     return hashlib.sha256(rows.tobytes()).hexdigest()
 
 
-def _read_ready_made(path: Path) -> np.ndarray:
+def ready_made(source: Path | np.ndarray | pd.DataFrame, name: Path, hz: float) -> Features:
+    """From a time-by-width array or its .npy file, which messages call `name`."""
     try:
-        values = np.load(path, allow_pickle=False).astype(np.float32)
-    except (OSError, ValueError, EOFError, AttributeError) as error:
+        loaded = np.load(source, allow_pickle=False) if isinstance(source, Path) else source
+        values = np.asarray(loaded, np.float32)
+    except (OSError, ValueError, EOFError, TypeError) as error:
         raise InputError(
-            f"{path} is not a readable numeric .npy array ({error}). Save it again with numpy.save."
+            f"{name} is not a readable numeric array ({error}). Give numbers, and write a file "
+            "with numpy.save."
         ) from error
     if values.ndim not in (1, 2) or not values.size:
-        raise InputError(f"{path} has shape {values.shape}. Save it as time by width.")
+        raise InputError(f"{name} has shape {values.shape}. Give it as time by width.")
     values = values.reshape(len(values), 1, -1)
     if (bad := np.flatnonzero(~np.isfinite(values).all(axis=(1, 2)))).size:
-        raise InputError(f"{path} has a NaN or infinite value in row {bad[0]}. Replace it.")
-    return values
+        raise InputError(f"{name} has a NaN or infinite value in row {bad[0]}. Replace it.")
+    return Features(values, hz, past_only=False)
 
 
-CLIP_SD = 5.0
-FILM_S_PER_COMPONENT = 20.0
-MIN_COMPONENTS, MAX_COMPONENTS = 16, 256
-
-
-def components_for(settings: Scaling, train_film_s: float) -> int | None:
-    """How many principal components each layer group keeps; None keeps every column."""
-    if settings.components == "auto":
-        return int(np.clip(train_film_s / FILM_S_PER_COMPONENT, MIN_COMPONENTS, MAX_COMPONENTS))
-    return None if settings.components == "all" else settings.components
+def fit_modalities(
+    streams: Streams, training: Sequence[tuple[Track, range]], film_s: float, settings: Scaling
+) -> dict[str, FeatureScaler]:
+    """Fit a scaler for each modality on the training bins, which hold `film_s` of film."""
+    automatic = int(np.clip(film_s / FILM_S_PER_COMPONENT, MIN_COMPONENTS, MAX_COMPONENTS))
+    wanted = settings.components
+    components = automatic if wanted == "auto" else None if wanted == "all" else wanted
+    stride, scalers = max(1, -(-sum(len(bins) for _, bins in training) // SCALER_BINS)), {}
+    for modality, by_stimulus in sorted(streams.items()):
+        rng, sample = np.random.default_rng(0), list[np.ndarray]()
+        for track, bins, real in _pooled(by_stimulus, training):
+            sample.append(bins[real][rng.integers(stride) :: stride].copy())
+            _require_size(by_stimulus[track.stimulus], bins.shape[1:], sample[0].shape[1:])
+        if sum(map(len, sample)):
+            scalers[modality] = fit_feature_scaler(np.concatenate(sample), components)
+        else:
+            log.warning("No training stimulus has %s, so that modality is left out.", modality)
+    return scalers
 
 
 def fit_feature_scaler(bins: np.ndarray, components: int | None) -> FeatureScaler:
-    """Fit on (bins, groups, width) from `train`."""
+    """Fit on (bins, groups, width). Each layer group keeps `components`, or else every column."""
     count, groups, width = bins.shape
     mean, spread = bins.mean(axis=0, dtype=float), bins.std(axis=0, dtype=float)
     gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-6 * np.abs(mean))
@@ -107,21 +156,6 @@ def scale_features(bins: np.ndarray, scaler: FeatureScaler) -> np.ndarray:
     return scaled.reshape(len(bins), scaled.shape[1] * scaled.shape[2])
 
 
-SCALER_BINS = 32_000  # enough for a mean, a spread and 256 components, in bounded memory
-
-
-@dataclass(frozen=True)
-class Track:
-    """A stimulus under one timing; viewings that differ only in length share it."""
-
-    stimulus: str
-    timing: Placement
-
-    @classmethod
-    def of(cls, stimulus: str, placement: Placement) -> "Track":
-        return cls(stimulus, replace(placement, first=0, count=0))
-
-
 def _pooled(
     streams: Mapping[str, Stream], wanted: Iterable[tuple[Track, range]]
 ) -> Iterator[tuple[Track, np.ndarray, np.ndarray]]:
@@ -144,23 +178,8 @@ def _require_size(stream: Stream, found: tuple[int, ...], expected: tuple[int, .
         )
 
 
-def fit_modality(
-    streams: Mapping[str, Stream], training: Sequence[tuple[Track, range]], components: int | None
-) -> FeatureScaler | None:
-    """Fit a scaler on the training bins; None when no training stimulus has this modality."""
-    stride = max(1, -(-sum(len(bins) for _, bins in training) // SCALER_BINS))
-    rng = np.random.default_rng(0)
-    sample: list[np.ndarray] = []
-    for track, bins, real in _pooled(streams, training):
-        sample.append(bins[real][rng.integers(stride) :: stride].copy())
-        _require_size(streams[track.stimulus], bins.shape[1:], sample[0].shape[1:])
-    return fit_feature_scaler(np.concatenate(sample), components) if sum(map(len, sample)) else None
-
-
 def lay_out(
-    volumes: Mapping[Track, int],
-    streams: Mapping[str, Mapping[str, Stream]],
-    scalers: Mapping[str, FeatureScaler],
+    volumes: Mapping[Track, int], streams: Streams, scalers: Mapping[str, FeatureScaler]
 ) -> tuple[np.ndarray, np.ndarray, dict[Track, int]]:
     """Stack the tracks' scaled bins under one row of padding.
 

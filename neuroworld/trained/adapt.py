@@ -1,111 +1,89 @@
-"""Write a new model folder with one more person in it."""
+"""Add a person to a frozen world model, and measure what minutes of their data gain."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from tqdm import tqdm
 
-from neuroworld.artefacts.description import write_description
-from neuroworld.artefacts.scalers import BoldScaler, write_scalers
+from neuroworld.artefacts.samples import Samples, read_samples, write_samples
+from neuroworld.artefacts.scalers import read_scalers
 from neuroworld.artefacts.series import Series
-from neuroworld.artefacts.store import digest
-from neuroworld.datasets.layouts import read_tables
-from neuroworld.datasets.settings import Dataset
+from neuroworld.artefacts.tsv import read_tsv, write_tsv
+from neuroworld.datasets.tables import Tables
 from neuroworld.errors import InputError
-from neuroworld.fmri.settings import Cleaning
+from neuroworld.evaluation import protocol
+from neuroworld.evaluation.intervals import resample
+from neuroworld.evaluation.score import score_forecast
+from neuroworld.hardware import choose_device
+from neuroworld.models.base import load
 from neuroworld.samples.align import place, volumes_in
-from neuroworld.samples.assemble import (
-    MIN_VOLUMES,
-    Cleaned,
-    Piece,
-    clean_subject,
-    stack,
-    stimulus_length_s,
-)
-from neuroworld.samples.split import Span
-from neuroworld.trained import folder as files
-from neuroworld.trained.contents import Contents
-from neuroworld.trained.featurise import watch
-from neuroworld.trained.people import fit_last_subject, require_world_model, with_subject
+from neuroworld.samples.assemble import cut, stored_sources
+from neuroworld.samples.prepare import MIN_VOLUMES, Piece, Preparation, as_applied
+from neuroworld.samples.settings import Assembly
+from neuroworld.samples.streams import Stream, stimulus_length_s
+from neuroworld.settings import Job
+from neuroworld.trained.bundle import Bundle
+from neuroworld.trained.movie import watch
 from neuroworld.trained.recording import series_of
 
 log = logging.getLogger("neuroworld")
 
 MIN_USABLE = 30  # fewer cannot even scale a parcel
 
+Model = TypeVar("Model", bound=Bundle)
+
 
 def adapt(
-    model: Contents,
-    study: Path,
+    model: Model,
+    tables: Tables,
     subject: str,
-    out: Path,
     minutes: float | None,
     without: Collection[str],
     whisper: str | None,
-) -> None:
-    """Fit `subject` on their runs in a `table` study, but for stimuli marked `val` or `test`."""
-    grown = with_subject(require_world_model(model.forecaster), subject)
-    if subject in model.info.subjects:
-        raise InputError(f"{model.folder} already has a subject '{subject}'. Use another name.")
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} already exists. Name a new folder for the adapted model.")
-    if minutes is not None and not 0 < minutes < np.inf:
-        raise InputError(f"`minutes` is {minutes:g}. Give more than 0, or leave it out to use all.")
-    settings = Dataset(layout="table", root=study, subjects=(subject,))
-    tables = read_tables(settings, model.cache / "studies" / digest(settings.root_folder))
+) -> Model:
+    """Fit `subject` on their runs, but for those of stimuli that are marked `val` or `test`."""
     viewings = [v for v in tables.viewings if tables.stimuli[v.stimulus].split in (None, "train")]
-
-    series = {}
-    pieces: list[Piece] = []
-    streams: dict[str, dict] = {modality: {} for modality in model.info.modalities}
+    tr_s, pieces = model.info.tr_s, list[Piece]()
+    scans: dict[tuple[str, str], Series] = {}
+    streams: dict[str, dict[str, Stream]] = defaultdict(dict)
     for viewing in tqdm(viewings, "Reading", unit="run", delay=2):
-        name, tr_s = viewing.stimulus, viewing.tr_s
+        name, run = viewing.stimulus, (subject, viewing.run)
         if minutes is not None and tr_s * sum(len(p.volumes) for p in pieces) >= 60 * minutes:
             break
-        if viewing.run not in series:
-            series[viewing.run] = series_of(model, viewing)
-        for modality, stream in watch(
-            model, tables.stimuli[name], without, whisper
-        ).streams.items():
+        scans[run] = scans.get(run) or series_of(model, viewing, tables.held)
+        movie = watch(model, tables.stimuli[name], tables.held, without, whisper)
+        for modality, stream in movie.streams.items():
             streams[modality] |= {name: stream} if stream else {}
-        volumes = len(series[viewing.run].keep)
-        placement = place(viewing, volumes, stimulus_length_s(name, streams))
-        pieces.append(Piece(viewing, placement, Span(name, name, "train"), range(placement.count)))
-    if minutes is not None:
-        pieces = first_minutes(pieces, minutes, model.info.tr_s)
-
-    cleaned: dict[Piece, Cleaned] = {}
-    others = model.scaler_of(None)
-    scaler = fit_new_scaler(pieces, series, model.cleaning, others) if pieces else None
-    if scaler:
-        clean_subject(pieces, series, model.cleaning, cleaned, scaler)
-    usable = sum(int(valid.sum()) for _, valid, _ in cleaned.values())
-    if scaler is None or usable < MIN_USABLE or np.isnan(scaler.scale).all():
+        placement = place(viewing, len(scans[run].keep), stimulus_length_s(name, streams))
+        pieces.append(Piece(*run, name, placement, range(placement.count), "train"))
+    pieces, usable = first_minutes(pieces, minutes), 0
+    if pieces:
+        preparation, samples = model.preparation.with_subject(subject, pieces, scans, streams)
+        usable = int((samples["train"].valid & samples["train"].bold.any(axis=1)).sum())
+    if usable < MIN_USABLE:
         raise InputError(
-            f"{study} has {usable} usable volumes of '{subject}' outside `val` and `test`, and "
+            f"The study has {usable} usable volumes of '{subject}' outside `val` and `test`, and "
             f"adapting needs {MIN_USABLE} that vary. Add runs, or forecast for the average person."
         )
-    fit_last_subject(grown, stack(grown.info, pieces, cleaned, streams, model.scalers.modalities))
-    used_minutes = usable * model.info.tr_s / 60
-    log.info("Adapted %s on %.1f minutes.", subject, used_minutes)
-
-    provenance = {"adapted": subject, "minutes": used_minutes, "without": list(without)}
-    kept = {name: model.folder / name for name in (files.CALIBRATION, files.PARCELS)}
-    files.copy_into(out, kept, model.atlases.fetched)
-    grown.save(out / files.WEIGHTS, provenance)
-    scalers = replace(model.scalers, subjects=model.scalers.subjects | {subject: scaler})
-    write_scalers(out / files.SCALERS, scalers, provenance)
+    forecaster = model.forecaster.with_subject(subject, samples["train"])
+    log.info("Adapted %s on %.1f minutes.", subject, usable * tr_s / 60)
     adapted = [*model.description.adapted, subject]
-    description = replace(model.description, subjects=[*grown.info.subjects], adapted=adapted)
-    write_description(out / files.DESCRIPTION, description, provenance)
+    description = replace(model.description, subjects=[*forecaster.info.subjects], adapted=adapted)
+    scalers = preparation.scalers
+    return replace(model, description=description, forecaster=forecaster, scalers=scalers)
 
 
-def first_minutes(pieces: Sequence[Piece], minutes: float, tr_s: float) -> list[Piece]:
+def first_minutes(pieces: Sequence[Piece], minutes: float | None) -> list[Piece]:
     """The pieces, in order, cut off once they hold that much."""
-    kept, left = [], volumes_in(60 * minutes, tr_s)
+    if minutes is None or not pieces:
+        return list(pieces)
+    kept, left = [], volumes_in(60 * minutes, pieces[0].placement.tr_s)
     for piece in pieces:
         if len(volumes := piece.volumes[:left]) >= MIN_VOLUMES:
             kept.append(replace(piece, volumes=volumes))
@@ -113,29 +91,71 @@ def first_minutes(pieces: Sequence[Piece], minutes: float, tr_s: float) -> list[
     return kept
 
 
-def fit_new_scaler(
-    pieces: Sequence[Piece], series: Mapping[str, Series], cleaning: Cleaning, others: BoldScaler
-) -> BoldScaler:
-    """A person's own scaler, drawn towards `others` as far as chance explains the difference.
+def write_without(
+    left_out: list[str], inputs: dict[str, Path], outputs: dict[str, Path], job: Job
+) -> None:
+    """Write `train` and `val` as if one fold of subjects had never been scanned."""
+    for partition, path in outputs.items():
+        samples = read_samples(inputs[partition])
+        everyone = samples.info.subjects
+        subjects = tuple(name for name in everyone if name not in left_out)
+        kept = np.array([everyone[segment.subject] in subjects for segment in samples.segments])
+        rows = np.repeat(kept, [segment.volumes for segment in samples.segments])
+        segments = tuple(
+            replace(s, subject=subjects.index(everyone[s.subject]), row=int(rows[: s.row].sum()))
+            for s, keep in zip(samples.segments, kept, strict=True)
+            if keep
+        )
+        volumes = samples.info.train_volumes * len(subjects) // len(everyone)  # sizes the model
+        info = replace(samples.info, subjects=subjects, train_volumes=volumes)
+        arrays = samples.bold[rows], samples.valid[rows], samples.observed[kept]
+        fewer = Samples(info, segments, *arrays, samples.stimulus, samples.shown)
+        write_samples(path, fewer, job.provenance)
 
-    A few minutes misjudge each parcel's mean and spread by enough to undo what adapting gains.
+
+def write_scores(
+    plan: Assembly,
+    left_out: list[str],
+    minutes: list[float],
+    horizon: int,
+    prefix_tr: int,
+    data: str,
+    inputs: dict[str, Any],
+    scores: Path,
+    job: Job,
+) -> None:
+    """Adapt a model to each subject that it was not trained on, and score them on `test`.
+
+    A subject's scaler, too, sees only each amount of `minutes`.
     """
-    cleaned: dict[Piece, Cleaned] = {}
-    own, _ = clean_subject(pieces, series, cleaning, cleaned)
-    shared = np.isfinite(own.scale * others.scale)
-    if not shared.any():
-        return own
-    values = np.concatenate([values[valid] for values, valid, _ in cleaned.values()])
-    rho, count = np.clip((values[1:] * values[:-1]).sum() / (values**2).sum(), 0, 0.99), len(values)
-    offsets, ratios = (own.mean - others.mean) / own.scale, np.log(own.scale / others.scale)
-    ratios -= ratios[shared].mean()  # the scanner's overall gain is theirs in any case
-    mean, scale = own.mean.copy(), own.scale.copy()
-    # The sampling variances of a first-order autoregression's mean and log spread.
-    mean[shared] -= scale[shared] * _chance(offsets[shared], (1 + rho) / (1 - rho) / count)
-    scale[shared] /= np.exp(_chance(ratios[shared], (1 + rho**2) / (1 - rho**2) / (2 * count)))
-    return replace(own, mean=mean, scale=scale)
+    model = load(inputs["weights"], choose_device(job.compute))
+    scalers = read_scalers(inputs["scalers"])
+    preparation = Preparation(model.info, as_applied(plan.cleaning, scalers), scalers)
+    scans, streams = stored_sources(plan, inputs["series"], inputs["features"])
+    pieces, rows = cut(plan, scans, streams), []
+    trained = read_tsv(inputs["trained"]).query("condition == 'rollout' and horizon == @horizon")
+    for subject in sorted(set(left_out) & set(trained["subject"])):
+        training, held_out = (
+            [piece for piece in pieces if (piece.subject, piece.partition) == (subject, partition)]
+            for partition in ("train", "test")
+        )
+        available_s = model.info.tr_s * sum(len(piece.volumes) for piece in training)
+        reference = trained["pearson"][trained["subject"] == subject].mean()
+        for amount in (amount for amount in minutes if 60 * amount <= available_s):
+            # Unused film is in no partition, so the drift filter passes through it as in training.
+            used = [*first_minutes(training, amount), *held_out]
+            _, samples = preparation.with_subject(subject, used, scans, streams)
+            adapted, test = model.with_subject(subject, samples.get("train")), samples["test"]
+            requests = protocol.rollouts(test, horizon, prefix_tr)
+            forecast = protocol.forecast(adapted, test, requests)
+            steps = protocol.steps_ahead(test, requests)
+            summary = score_forecast(test, forecast, steps, resample(test))["summary"]
+            pearson = summary.set_index("metric").at["pearson", "value"]
+            rows.append((subject, amount, pearson, reference))
+    table = pd.DataFrame(rows, columns=["subject", "minutes", "pearson", "trained_pearson"])
+    labels = {"model": model.name, "split": plan.split, "horizon": horizon, "data": data}
+    write_tsv(scores, table.assign(**labels, inputs=scalers.inputs))
 
 
-def _chance(differences: np.ndarray, variance: float) -> np.ndarray:
-    """The part of each difference that James and Stein's rule puts down to sampling."""
-    return differences * variance / max(np.mean(differences**2), variance)
+def join_folds(folds: list[Path], table: Path) -> None:
+    write_tsv(table, pd.concat(map(read_tsv, folds)).sort_values(["model", "minutes", "subject"]))

@@ -1,50 +1,213 @@
-"""Put beside a model's weights all else that using it takes."""
+"""A fitted forecaster with all else that using it takes, and the folder that stores them."""
 
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from neuroworld.artefacts.calibration import write_calibration
-from neuroworld.artefacts.description import Description, write_description
+import numpy as np
+import pandas as pd
+from pydantic_core import to_jsonable_python
+
+from neuroworld import CACHE, __version__
+from neuroworld.artefacts import description as model_json
+from neuroworld.artefacts.calibration import Calibration, read_calibration, write_calibration
+from neuroworld.artefacts.description import Description, read_description, write_description
 from neuroworld.artefacts.features import read_features_provenance
-from neuroworld.artefacts.manifest import read_manifests
-from neuroworld.artefacts.samples import read_samples
+from neuroworld.artefacts.manifest import read_manifests, write_manifest
+from neuroworld.artefacts.samples import AVERAGE, Samples, StudyInfo, read_samples
+from neuroworld.artefacts.scalers import Scalers, read_scalers, write_scalers
+from neuroworld.artefacts.store import Header, copy_file, read_json, refuse_overlap
+from neuroworld.artefacts.tsv import read_tsv, write_tsv
+from neuroworld.errors import InputError, reading
+from neuroworld.fmri.matching import Atlases
+from neuroworld.fmri.schaefer import schaefer_files
+from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.hardware import choose_device
-from neuroworld.models.base import load
-from neuroworld.settings import Job
-from neuroworld.trained import folder as files
+from neuroworld.models.base import Forecaster, load
+from neuroworld.samples.prepare import Preparation, as_applied
+from neuroworld.settings import Compute, Job, suggest
 from neuroworld.trained.intervals import calibrate
+
+File = str | os.PathLike[str]
+
+WEIGHTS = "weights.safetensors"
+SCALERS = "scalers.safetensors"
+CALIBRATION = "calibration.safetensors"
+PARCELS = "parcels.tsv"
+ATLAS = "atlas/files.json"
+DESCRIPTION = "model.json"  # written last, so a folder that has it is whole
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bundle:
+    """Everything but the pretrained backbones. A subject is a name, or None for the average."""
+
+    description: Description
+    forecaster: Forecaster
+    scalers: Scalers
+    calibration: Calibration
+    parcels: pd.DataFrame
+    atlas_files: Mapping[str, Path]  # by `<space>/<index>`
+    compute: Compute = field(default_factory=Compute)
+    cache: Path = field(default_factory=Path(CACHE).expanduser)  # for features and transcripts
+    folder: Path | None = None  # from which it was loaded
+
+    @classmethod
+    def around(
+        cls,
+        forecaster: Forecaster,
+        val: Samples,
+        scalers: Scalers,
+        parcels: pd.DataFrame,
+        atlas_files: Mapping[str, Path],
+        study: dict[str, Any],
+    ) -> Self:
+        """Calibrate a forecaster. `study` has the fields of `Description` that it does not tell."""
+        info = forecaster.info
+        told = {
+            "model": forecaster.name,
+            "subjects": info.subjects,
+            "adapted": [],
+            "tr_s": info.tr_s,
+            "lag_tr": info.lag_tr,
+            "parcels": info.parcels,
+            "cleaning": as_applied(Cleaning.model_validate(study["cleaning"]), scalers),
+            "modalities": {name: study["modalities"][name] for name in info.modalities},
+        }
+        description = Description(**to_jsonable_python(study | told))
+        scalers = replace(scalers, modalities={n: scalers.modalities[n] for n in info.modalities})
+        calibration = calibrate(forecaster, val)
+        return cls(description, forecaster, scalers, calibration, parcels, atlas_files)
+
+    @classmethod
+    def load(cls, folder: Path, compute: Compute, cache: Path) -> Self:
+        if not (folder / DESCRIPTION).is_file():
+            raise InputError(
+                f"{folder} is not a model folder: it has no {DESCRIPTION}. Run the `scores` "
+                "target, and name a folder like results/<dataset>/models/<split>/<model>/all/0."
+            )
+        if cache.is_file() or cache.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{cache} is a file, or part of the model. Name another as the cache.")
+        description = read_description(folder / DESCRIPTION)
+        forecaster = load(folder / WEIGHTS, choose_device(compute))
+        with reading(folder / PARCELS, "parcel table"):
+            parcels = read_tsv(folder / PARCELS)
+            if len(parcels) != forecaster.info.parcels:
+                raise ValueError(f"it has {len(parcels)} of {forecaster.info.parcels} parcels")
+        fitted = read_scalers(folder / SCALERS), read_calibration(folder / CALIBRATION)
+        atlas_files = read_manifests([folder / ATLAS])
+        return cls(description, forecaster, *fitted, parcels, atlas_files, compute, cache, folder)
+
+    def save(self, folder: File) -> None:
+        """Write a model folder. Of what is there, only a model that `save` wrote is replaced."""
+        folder, earlier = Path(folder).expanduser(), []
+        with suppress(InputError):
+            stored = read_json(folder / DESCRIPTION, model_json.KIND, model_json.VERSION)
+            if stored["provenance"].get("saved"):
+                earlier = _files_in(folder, read_manifests([folder / ATLAS]))
+        paths = _files_in(folder, self.atlas_files)
+        refuse_overlap([*paths, *earlier], self.files, "Name a new folder for the model.")
+        taken = [path for path in paths if os.path.lexists(path) and path not in earlier]
+        if taken or folder.is_file():
+            raise InputError(
+                f"{(taken or [folder])[0]} already exists, and is no part of a model that `save` "
+                "wrote. Name a new folder for the model."
+            )
+        for path in earlier:
+            path.unlink(missing_ok=True)
+        provenance = {"neuroworld": __version__, "saved": True}
+        self.forecaster.save(folder / WEIGHTS, provenance)
+        self.write_beside_weights(folder, provenance)
+
+    def write_beside_weights(self, folder: Path, provenance: Header) -> None:
+        write_scalers(folder / SCALERS, self.scalers, provenance)
+        write_calibration(folder / CALIBRATION, self.calibration, provenance)
+        write_tsv(folder / PARCELS, self.parcels)
+        copies = _atlas_in(folder, self.atlas_files)
+        for key, copy in copies.items():
+            copy_file(self.atlas_files[key], copy)
+        write_manifest(folder / ATLAS, copies, {})
+        write_description(folder / DESCRIPTION, self.description, provenance)
+
+    def __repr__(self) -> str:
+        return f"the {self.description.model} model" + (f" {self.folder}" if self.folder else "")
+
+    @property
+    def info(self) -> StudyInfo:
+        return self.forecaster.info
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that it was loaded from, which no output may replace."""
+        return _files_in(self.folder, self.atlas_files) if self.folder else []
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        return Preparation(self.info, Cleaning(**self.description.cleaning), self.scalers)
+
+    @cached_property
+    def atlases(self) -> Atlases:
+        return _AnySpace(self.atlas_files, Parcellation(**self.description.parcellation))
+
+    def index_of(self, subject: str | None) -> int:
+        if subject is not None and subject not in self.info.subjects:
+            raise InputError(
+                f"There is no subject '{subject}' in {self}. Name none for the average person, add "
+                f"them with `neuroworld adapt`, or {suggest(str(subject), self.info.subjects)}"
+            )
+        return AVERAGE if subject is None else self.info.subjects.index(subject)
+
+    def masked(self, values: np.ndarray, subject: str | None) -> np.ndarray:
+        """(..., parcels) values, with NaN for the parcels that had no data in training."""
+        scales = [s.scale for name, s in self.scalers.subjects.items() if subject in (name, None)]
+        return np.where(np.isfinite(scales).any(axis=0), values, np.float32("nan"))
+
+
+class _AnySpace(Atlases):
+    def absent(self, space: str) -> Sequence[Path]:
+        """Schaefer's atlas is downloaded for a space that the study had no run in."""
+        size = self.settings.schaefer_size
+        return schaefer_files(size, space) if size else super().absent(space)
+
+
+def _atlas_in(folder: Path, atlas_files: Mapping[str, Path]) -> dict[str, Path]:
+    return {k: folder / "atlas" / k.replace("/", "-") / f.name for k, f in atlas_files.items()}
+
+
+def _files_in(folder: Path, atlas_files: Mapping[str, Path]) -> list[Path]:
+    names = (DESCRIPTION, WEIGHTS, SCALERS, CALIBRATION, PARCELS, ATLAS)
+    return [*(folder / name for name in names), *_atlas_in(folder, atlas_files).values()]
 
 
 def write_folder(
     study: dict[str, Any],
     ready_made_hz: dict[str, float],
     inputs: dict[str, Any],
-    outputs: dict[str, Path],
+    description: Path,
     job: Job,
 ) -> None:
-    """`study` has the fields of `Description` that the weights do not tell."""
+    """Complete the folder that holds a model's weights."""
 
-    def source(modality: str) -> dict[str, Any]:
+    def recipe(modality: str) -> dict[str, Any]:
         if modality in ready_made_hz:
             return {"ready_made_hz": ready_made_hz[modality]}
         manifests = (path for path in inputs["features"] if path.parent.name == modality)
         made = read_features_provenance(next(iter(read_manifests(manifests).values())))
         return {"events": made["columns"]} if "columns" in made else {"weights": made["weights"]}
 
-    model = load(inputs["weights"], choose_device(job.compute))
-    calibration = calibrate(model, read_samples(inputs["val"]))
-    write_calibration(outputs["calibration"], calibration, job.provenance)
-    copies = {files.SCALERS: inputs["scalers"], files.PARCELS: inputs["parcels"]}
-    files.copy_into(outputs["description"].parent, copies, read_manifests([inputs["atlas"]]))
-    description = Description(
-        model=model.name,
-        subjects=list(model.info.subjects),
-        adapted=[],
-        tr_s=model.info.tr_s,
-        lag_tr=model.info.lag_tr,
-        parcels=model.info.parcels,
-        modalities={name: source(name) for name in model.info.modalities},
-        **study,
+    forecaster = load(inputs["weights"], choose_device(job.compute))
+    bundle = Bundle.around(
+        forecaster,
+        read_samples(inputs["val"]),
+        read_scalers(inputs["scalers"]),
+        read_tsv(inputs["parcels"]),
+        read_manifests([inputs["atlas"]]),
+        study | {"modalities": {name: recipe(name) for name in forecaster.info.modalities}},
     )
+    # The settings hold paths, and the folder is made to be shared.
     provenance = {key: value for key, value in job.provenance.items() if key != "settings"}
-    write_description(outputs["description"], description, provenance)
+    bundle.write_beside_weights(description.parent, provenance)

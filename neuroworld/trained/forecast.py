@@ -1,5 +1,12 @@
-"""A forecast with its intervals, and the rollout that makes one."""
+"""A forecast with its intervals, the rollout that makes one, and the files that it may write."""
 
+import gzip
+import math
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,20 +14,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuroworld.artefacts.samples import Samples, Segment
-from neuroworld.artefacts.store import write_json
+from neuroworld.artefacts.samples import Samples
+from neuroworld.artefacts.store import digest, refuse_overlap, write_json
 from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
-from neuroworld.samples.align import Placement
-from neuroworld.samples.assemble import Cleaned
-from neuroworld.trained.contents import Contents
-from neuroworld.trained.featurise import recipe_of
+from neuroworld.samples.align import place
+from neuroworld.trained.bundle import Bundle, File
 from neuroworld.trained.intervals import half_widths
 from neuroworld.trained.movie import Movie
+from neuroworld.trained.recording import Prefix, read_prefix, require_usable, resized
 
 KIND, VERSION = "forecast", 1
 UNITS = "standard deviations of the subject's cleaned training data, about its mean"
+TABLES = (".tsv", "_low.tsv", "_high.tsv", ".json")
+PICTURES = (".dtseries.nii", ".nii.gz", ".mp4", ".png")
+# How an earlier output is known: by its first line, or by a label among its metadata.
+FIRST_LINES = {".tsv": rb"\Avolume\tfilm_s\t", ".json": rb'\A\{\s*"format": "forecast"'}
+LABEL = rb"neuroworld [\w ]+, in training SDs|<Name>neuroworld</Name>"
+METADATA_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -32,10 +44,20 @@ class Forecast:
     high: pd.DataFrame | None
     film_s: np.ndarray  # at the start of each volume
     about: dict[str, Any]
+    sources: tuple[Path, ...] = ()  # the files that it was made from
 
-    def save(self, folder: str | Path) -> None:
-        """Write `<kind>.tsv`, its interval, and `<kind>.json`, which says what they hold."""
+    @property
+    def label(self) -> str:
+        """For the metadata of its images; no other forecast has the same."""
+        code = digest([self.about, zlib.crc32(self.values.to_numpy().tobytes())])
+        return "neuroworld {kind} {0}, in training SDs; {data} data".format(code, **self.about)
+
+    def save(self, folder: File) -> None:
+        """Write `<kind>.tsv`, its interval and `<kind>.json`; remove another forecast's images."""
         kind = self.about["kind"]
+        for path in claim_folder(Path(folder), kind, (), self.sources):
+            if self.label.encode() not in _metadata(path):
+                path.unlink()
         tables = {kind: self.values, f"{kind}_low": self.low, f"{kind}_high": self.high}
         for name, table in tables.items():
             if table is not None:
@@ -45,79 +67,52 @@ class Forecast:
 
     def minus(self, other: "Forecast") -> "Forecast":
         about = self.about | {"kind": "difference", "level": None}
-        return replace(self, values=self.values - other.values, low=None, high=None, about=about)
+        values, sources = self.values - other.values, self.sources + other.sources
+        return Forecast(values, None, None, self.film_s, about, sources)
 
 
-def with_intervals(
-    model: Contents,
-    subject: str | None,
-    values: np.ndarray,
-    seed: int,
-    seed_film_s: float,
-    known: int,
-    level: float,
-    skipped: int = 0,
-) -> Forecast:
-    """From the (steps, parcels) rollout of volume `seed`, less its first `skipped` steps."""
-    description, steps = model.description, np.arange(1 + skipped, 1 + len(values))
-    trained_on = subject is not None and subject not in description.adapted
-    reach = half_widths(model.calibration, trained_on, known, steps, level)
-    values = np.where(model.parcels_of(subject), values[skipped:], np.float32("nan"))
-    axes = pd.Index(seed + steps, name="volume"), pd.Index(model.parcels["id"], name="parcel")
-    about = {
-        "kind": "forecast",
-        "model": description.model,
-        "data": description.data,
-        "inputs": model.scalers.inputs,
-        "subject": subject,
-        "units": UNITS,
-        "tr_s": description.tr_s,
-        "seed_volume": seed,
-        "observed_volumes": known,
-        "level": level,
-    }
-    middle, low, high = (pd.DataFrame(v, *axes) for v in (values, values - reach, values + reach))
-    return Forecast(middle, low, high, seed_film_s + steps * description.tr_s, about)
-
-
-def bins_of(
-    model: Contents, movie: Movie, placement: Placement
-) -> tuple[np.ndarray, np.ndarray, int]:
-    if movie.recipe != recipe_of(model.description):
-        raise InputError(f"'{movie.name}' was watched by another model. Watch it with this one.")
-    return movie.laid_out(placement, model.info, model.scalers.modalities)
+def seen_so_far(model: Bundle, movie: Movie, subject: str | None, prefix: Prefix | None) -> Samples:
+    """The whole viewing of a movie, with every volume masked but those of the prefix."""
+    if prefix is None:
+        return movie.samples(model, movie.from_start(model.info.tr_s), subject)
+    viewing, series = read_prefix(model, prefix, movie.name)
+    name, seen = viewing.scan.bold[0], len(series.keep)
+    end_s = (viewing.onset_s or 0) + movie.length_s - (viewing.stimulus_start_s or 0)
+    total = max(seen, math.ceil(end_s / viewing.tr_s))
+    placement = place(viewing, total, movie.length_s)
+    if seen >= placement.first + placement.count:
+        raise InputError(
+            f"{name} reaches the end of '{movie.name}', so nothing is left to forecast. Say how "
+            "many of its volumes to use with --volumes."
+        )
+    samples = movie.samples(model, placement, subject, resized(series, total))
+    require_usable(model, subject, series, samples, name)
+    return samples
 
 
 def roll_out(
-    model: Contents,
+    model: Bundle,
     movie: Movie,
     subject: str | None,
-    placement: Placement,
-    cleaned: Cleaned | None,
-    horizon: int | None,
-    level: float,
+    seen: Samples,
+    horizon: int | None = None,
+    level: float = 0.9,
 ) -> Forecast:
-    """From the last valid volume of `cleaned`, or else from the training mean at volume 0."""
-    count, parcels = placement.count, model.info.parcels
-    unseen = np.zeros((count, parcels), np.float32), np.zeros(count, bool), np.ones(parcels, bool)
-    bold, valid, observed = cleaned or unseen
-    seed = int(np.flatnonzero(valid).max(initial=0))
-    unbroken = seed - int(np.flatnonzero(~valid[: seed + 1]).max(initial=-1))
-    known, left = min(unbroken, model.forecaster.context_tr), count - 1 - seed
+    """From the last valid volume that was seen, or else from the training mean at volume 0."""
+    (segment,) = seen.segments
+    origin = int(np.flatnonzero(seen.valid).max(initial=0))
+    unbroken = origin - int(np.flatnonzero(~seen.valid[: origin + 1]).max(initial=-1))
+    known, left = min(unbroken, model.forecaster.context_tr), segment.volumes - 1 - origin
     steps = left if horizon is None else horizon
     if not 1 <= steps <= left:
         raise InputError(
             f"'{movie.name}' has {max(left, 0)} volumes left to forecast, and the horizon is "
             f"{steps}. Choose a horizon within them, or a longer movie."
         )
-    stimulus, shown, row = bins_of(model, movie, placement)
-    where = placement.first, count, placement.film_start_s, 0, row, placement.lead
-    segment = Segment(model.index_of(subject), "", movie.name, "", *where)
-    samples = Samples(model.info, (segment,), bold, valid, observed[None], stimulus, shown)
-    request = protocol.Request(0, seed, max(known, 1), steps)
-    ((_, _, values),) = protocol.each_forecast(model.forecaster, samples, [request])
-    film_s = placement.film_start_s + seed * placement.tr_s
-    forecast = with_intervals(model, subject, values, placement.first + seed, film_s, known, level)
+    request = protocol.Request(0, origin, max(known, 1), steps)
+    ((_, _, values),) = protocol.each_forecast(model.forecaster, seen, [request])
+    volume, film_s = segment.first_volume + origin, segment.film_start_s + origin * model.info.tr_s
+    forecast = with_intervals(model, subject, values, volume, film_s, known, level)
     left_out = [name for name, stream in movie.streams.items() if stream is None]
     edits = [
         {"start_s": e.start_s, "end_s": min(e.end_s, movie.length_s), "modalities": e.modalities}
@@ -126,3 +121,71 @@ def roll_out(
     ]
     watched = {"movie": movie.name, "without": left_out, "edits": edits}
     return replace(forecast, about=forecast.about | watched)
+
+
+def with_intervals(
+    model: Bundle,
+    subject: str | None,
+    values: np.ndarray,
+    origin: int,
+    origin_film_s: float,
+    known: int,
+    level: float,
+    skipped: int = 0,
+) -> Forecast:
+    """From the (steps, parcels) rollout of volume `origin`, less its first `skipped` steps."""
+    description, steps = model.description, np.arange(1 + skipped, 1 + len(values))
+    trained_on = subject is not None and subject not in description.adapted
+    reach = half_widths(model.calibration, trained_on, known, steps, level)
+    values = model.masked(values[skipped:], subject)
+    axes = pd.Index(origin + steps, name="volume"), pd.Index(model.parcels["id"], name="parcel")
+    about = {
+        "kind": "forecast",
+        "model": description.model,
+        "data": description.data,
+        "inputs": model.scalers.inputs,
+        "subject": subject,
+        "units": UNITS,
+        "tr_s": description.tr_s,
+        "seed_volume": origin,
+        "observed_volumes": known,
+        "level": level,
+    }
+    middle, low, high = (pd.DataFrame(v, *axes) for v in (values, values - reach, values + reach))
+    return Forecast(middle, low, high, origin_film_s + steps * description.tr_s, about)
+
+
+def claim_folder(
+    folder: Path, kind: str, pictures: Iterable[str], inputs: Iterable[Path]
+) -> list[Path]:
+    """Claim a forecast's tables, and its `pictures` by suffix. Returns earlier ones that remain."""
+    earlier = [path for end in PICTURES if _is_output(path := folder / f"{kind}{end}")]
+    claim([*earlier, *(folder / f"{kind}{end}" for end in (*TABLES, *pictures))], inputs)
+    return earlier
+
+
+def claim(outputs: list[Path], inputs: Iterable[Path]) -> None:
+    """Refuse to write over an input, or over any file but an earlier output of the same format."""
+    refuse_overlap(outputs, inputs, "Name another output.")
+    for path in outputs:
+        taken = path if os.path.lexists(path) and not _is_output(path) else None
+        if taken := taken or next(filter(Path.is_file, path.parents), None):
+            raise InputError(
+                f"{taken} already exists, and is no earlier output of this kind. Move it, or name "
+                "another output."
+            )
+
+
+def _is_output(path: Path) -> bool:
+    return bool(re.search(FIRST_LINES.get(path.suffix, LABEL), _metadata(path)))
+
+
+def _metadata(path: Path) -> bytes:
+    """Both ends of a file, where its format keeps any; nothing if it cannot be read."""
+    with suppress(OSError, EOFError), path.open("rb") as file:
+        if path.suffix == ".gz":
+            return gzip.GzipFile(fileobj=file).read(METADATA_BYTES)
+        start = file.read(METADATA_BYTES)
+        file.seek(max(0, path.stat().st_size - METADATA_BYTES))
+        return start + file.read()
+    return b""

@@ -1,28 +1,56 @@
-"""Paint a forecast's parcels into NIfTI voxels or CIFTI vertices."""
+"""Parcel values as NIfTI or CIFTI images, as figures, and as a video beside the movie."""
 
 import json
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import av
+import matplotlib
 import nibabel as nib
 import numpy as np
+import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
 from nibabel.cifti2 import BrainModelAxis, SeriesAxis
 from nibabel.openers import Opener
+from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from neuroworld.artefacts.store import atomic
-from neuroworld.errors import InputError
+from neuroworld.errors import InputError, listing
 from neuroworld.fmri.atlas import CORTEX, Atlas
+from neuroworld.fmri.schaefer import FSLR_SIZES
+from neuroworld.fmri.settings import SCHAEFER
 from neuroworld.fmri.spaces import MNI_TEMPLATES
-from neuroworld.trained.contents import Contents
+from neuroworld.report.cortex import (
+    LAYOUTS,
+    draw_views,
+    paint,
+    paint_differences,
+    paint_scores,
+    render,
+)
+from neuroworld.report.style import MUTED, RC, add_notice, colours_of, new_figure
+from neuroworld.stimuli.media import frames_at
+from neuroworld.trained.bundle import Bundle
 from neuroworld.trained.forecast import Forecast
+from neuroworld.trained.movie import Movie
+
+FPS = 12
+WIDTH_PX, HEIGHT_PX = 640, 480  # of each half of a video
+VIEW_PX, MARGIN_PX = 290, 30
 
 
-def _atlas(model: Contents, spaces: tuple[str, ...]) -> Atlas:
+def _atlas(model: Bundle, spaces: tuple[str, ...]) -> Atlas:
     """The user's own atlas, or Schaefer's in one of `spaces`: that of the study where possible."""
     if model.description.atlas is None:
         raise InputError(
-            f"{model.folder} was trained on parcel arrays with no atlas, so there is nowhere to "
-            "paint them. Use the table, or set `parcellation.atlas` and train again."
+            f"No atlas came with the parcel arrays of {model}, so there is nowhere to paint "
+            "them. Use the table, or set `parcellation.atlas` and train again."
         )
     if model.atlases.settings.atlas_files:
         return model.atlases.load("own")
@@ -37,11 +65,11 @@ def _painted(forecast: Forecast, labels: np.ndarray) -> tuple[np.ndarray, np.nda
     return values, forecast.values.columns.get_indexer(labels)
 
 
-def write_nifti(model: Contents, forecast: Forecast, path: Path) -> None:
+def write_nifti(model: Bundle, forecast: Forecast, path: Path) -> None:
     """Volume by volume, since a film's worth would not fit in memory. The background is 0."""
     volume = _atlas(model, MNI_TEMPLATES).volume
     if volume is None:
-        raise InputError(f"The atlas of {model.folder} has no voxels. Write CIFTI instead.")
+        raise InputError(f"The atlas of {model} has no voxels. Write CIFTI instead.")
     values, columns = _painted(forecast, volume.values.ravel("F"))
     values[:, -1] = 0
     header = nib.Nifti1Header()
@@ -52,20 +80,18 @@ def write_nifti(model: Contents, forecast: Forecast, path: Path) -> None:
     header.set_zooms((*header.get_zooms()[:3], model.info.tr_s))
     header.set_xyzt_units("mm", "sec")
     header["toffset"] = forecast.film_s[0]
-    header["descrip"] = "neuroworld {kind}, in training SDs; {data} data".format(**forecast.about)
+    header["descrip"] = forecast.label
     with atomic(path) as scratch, Opener(str(scratch), "wb") as file:
         header.write_to(file)
         for row in tqdm(values, "Writing NIfTI", unit="volume", delay=2):
             file.write(row[columns].tobytes())
 
 
-def write_cifti(model: Contents, forecast: Forecast, path: Path) -> None:
+def write_cifti(model: Bundle, forecast: Forecast, path: Path) -> None:
     """The labelled vertices of both hemispheres."""
     atlas = _atlas(model, ("fsLR",))
     if atlas.surface is None or len(atlas.mesh) != 2:
-        raise InputError(
-            f"The atlas of {model.folder} has no two hemispheres. Write NIfTI instead."
-        )
+        raise InputError(f"The atlas of {model} has no two hemispheres. Write NIfTI instead.")
     left, right = (
         BrainModelAxis.from_mask(labels > 0, name)
         for labels, name in zip(np.split(atlas.surface, atlas.mesh[:1]), CORTEX, strict=True)
@@ -73,7 +99,121 @@ def write_cifti(model: Contents, forecast: Forecast, path: Path) -> None:
     values, columns = _painted(forecast, atlas.surface[atlas.surface > 0])
     times = SeriesAxis(forecast.film_s[0], model.info.tr_s, len(values))
     image = nib.Cifti2Image(values[:, columns], (times, left + right))
-    image.header.matrix.metadata = nib.cifti2.Cifti2MetaData(neuroworld=json.dumps(forecast.about))
+    about = {"Description": forecast.label, "neuroworld": json.dumps(forecast.about)}
+    image.header.matrix.metadata = nib.cifti2.Cifti2MetaData(about)
     image.nifti_header.set_intent("ConnDenseSeries")
     with atomic(path) as scratch:
         image.to_filename(scratch)
+
+
+def has_surface(model: Bundle) -> bool:
+    """Whether there is a cortex to draw the model's parcels on."""
+    return model.parcels["atlas"].iloc[0] in SCHAEFER
+
+
+def on_surface(model: Bundle, values: pd.Series) -> pd.Series:
+    """Values by parcel id, for every parcel of the surface in order."""
+    return values.reindex(range(1, SCHAEFER[model.parcels["atlas"].iloc[0]] + 1))
+
+
+def write_figure(model: Bundle, difference: Forecast, path: Path) -> None:
+    """Sizes are root mean squares, since a signed mean would hide changes of both signs."""
+    if path.suffix not in (".png", ".svg", ".pdf"):
+        raise InputError(f"{path} cannot hold a figure. Name a .png, .svg or .pdf file.")
+    squares, label = difference.values**2, "RMS difference (training SD)"
+    by_network = squares.T.groupby(model.parcels["network"].to_numpy()).mean() ** 0.5
+    with matplotlib.rc_context(RC):
+        figure = new_figure(3.9 if has_surface(model) else 2.5)
+        panels: Any = figure.subfigures(2, height_ratios=(3, 2)) if has_surface(model) else [figure]
+        axes = panels[0].subplots()
+        for network, colour in colours_of(by_network.index).items():
+            axes.plot(difference.film_s, by_network.loc[network], color=colour, label=network)
+        for edit in difference.about.get("edits", ()):
+            axes.axvspan(edit["start_s"], edit["end_s"], color=MUTED, alpha=0.2, lw=0)
+        title = "Edited (shaded) minus original: the model's answer, not an experiment"
+        axes.set(xlabel="Film time (s)", ylabel=label, title=title)
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+        if has_surface(model):
+            sizes = on_surface(model, squares.mean() ** 0.5)
+            scale = ScalarMappable(Normalize(0, max(sizes.max(), 1e-6)), "inferno")
+            draw_views(panels[1], paint(sizes, scale), "RMS over time", rows=1)
+        add_notice(figure, pd.DataFrame([difference.about]))
+        with atomic(path) as scratch:
+            figure.savefig(scratch, metadata={"Title": difference.label})
+
+
+def write_video(model: Bundle, forecast: Forecast, movie: Movie, path: Path) -> None:
+    """Each volume is shown at its own film time, so the cortex trails the movie, as BOLD does."""
+    if not (has_surface(model) and movie.video):
+        raise InputError(
+            "A video needs a movie with pictures, and a model with Schaefer's atlas on a surface. "
+            "Use the table instead."
+        )
+    tr_s, start_s = model.info.tr_s, forecast.film_s[0]
+    offsets_s = np.arange(int(np.ceil(len(forecast.film_s) * tr_s * FPS - 1e-6))) / FPS
+    volumes = np.minimum((offsets_s + 1e-6) // tr_s, len(forecast.film_s) - 1)
+    frames = zip(
+        np.diff(volumes, prepend=-1), frames_at(movie.video, start_s + offsets_s), strict=True
+    )
+    cortices, picture = _cortices(model, forecast), Image.new("RGB", (2 * WIDTH_PX, HEIGHT_PX))
+    with atomic(path) as scratch, av.open(str(scratch), "w") as file:
+        file.metadata["comment"] = forecast.label
+        stream = file.add_stream("libx264", FPS, {"preset": "veryfast"})
+        stream.width, stream.height = picture.size
+        for advance, pixels in tqdm(frames, "Writing video", len(volumes), unit="frame", delay=2):
+            for cortex in islice(cortices, int(advance)):
+                picture.paste(Image.fromarray(cortex), (WIDTH_PX, 0))
+            picture.paste(ImageOps.pad(Image.fromarray(pixels), (WIDTH_PX, HEIGHT_PX)))
+            file.mux(stream.encode(av.VideoFrame.from_image(picture)))
+        file.mux(stream.encode())
+
+
+def _cortices(model: Bundle, forecast: Forecast) -> Iterator[np.ndarray]:
+    """The right half of the picture for each volume, all on one colour scale."""
+    reach = max(float(np.nanquantile(np.abs(forecast.values), 0.995)), 1e-6)
+    scale = ScalarMappable(Normalize(-reach, reach), "RdBu_r")
+    with matplotlib.rc_context(RC):
+        figure = Figure(figsize=(WIDTH_PX / 125, HEIGHT_PX / 125), dpi=125)
+        label = f"{forecast.about['kind'].title()} (training SD)"
+        figure.colorbar(
+            scale, figure.add_axes((0.55, 0.11, 0.35, 0.025)), label=label, location="bottom"
+        )
+        figure.text(0.02, 0.96, "Left")
+        figure.text(0.98, 0.96, "Right", ha="right")
+        add_notice(figure, pd.DataFrame([forecast.about]))
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+    pixels = np.asarray(canvas.buffer_rgba())[..., :3].copy()
+    for _, values in forecast.values.iterrows():
+        colours = paint(on_surface(model, values), scale).colours
+        views = [render(colours, *view, VIEW_PX) for view in LAYOUTS[2]]
+        tiled = np.vstack([np.hstack(views[:2]), np.hstack(views[2:])])
+        pixels[MARGIN_PX:, MARGIN_PX:][: tiled.shape[0], : tiled.shape[1]] = tiled
+        yield pixels
+
+
+def plot_cortex(
+    values: pd.Series | np.ndarray, atlas: str | None = None, label: str = ""
+) -> Figure:
+    """Four views of the cortex, with a colour for each parcel of a Schaefer atlas.
+
+    `values` is a Series by parcel id, or an array in the atlas's order; a parcel with none is
+    grey. `atlas`, such as `schaefer400`, may be left out when every parcel has a value.
+    """
+    size, count = SCHAEFER.get(atlas or f"schaefer{len(values)}"), len(values)
+    if size not in FSLR_SIZES or np.ndim(values) != 1:
+        sizes = listing(f"schaefer{size}" for size in FSLR_SIZES)
+        raise InputError(f"Give one value for each parcel, and one of these as `atlas`: {sizes}.")
+    ids = range(1, size + 1)
+    if not isinstance(values, pd.Series):
+        values = pd.Series(values, ids if count == size else None)
+    if not (values.index.is_unique and values.index.isin(ids).all()):
+        raise InputError(
+            f"The {count} values do not match the {size} parcels of the atlas. Give one for each, "
+            "or a Series that has each parcel's id, counted from 1, at most once in its index."
+        )
+    values = values.astype(float).reindex(ids)
+    painted = (paint_differences if -values.min() > values.max() / 2 else paint_scores)(values)
+    with matplotlib.rc_context(RC):
+        draw_views(figure := new_figure(3.6, 5.6), painted, label)
+    return figure

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from neuroworld.artefacts.calibration import Calibration
-from neuroworld.artefacts.samples import Samples
+from neuroworld.artefacts.samples import AVERAGE, Samples
 from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.protocol import Request
 from neuroworld.models.base import Forecaster
-from neuroworld.training.corpus import AVERAGE
 
 PREFIXES = (0, 1, 2, 4)  # more volumes than these narrow an interval very little
 STEPS = 20  # as many again are rolled out, and pooled to stand for all later steps
@@ -47,10 +46,10 @@ def half_widths(
 def _requests(val: Samples, known: int) -> list[Request]:
     """Overlapping rollouts, spread evenly over `val`."""
     known = max(known, 1)
-    seeds = [request for request in protocol.one_steps(val, known) if request.known == known]
+    starts = [request for request in protocol.one_steps(val, known) if request.known == known]
     return [
-        replace(seed, steps=min(2 * STEPS, val.segments[seed.segment].volumes - 1 - seed.seed))
-        for seed in seeds[:: 1 + len(seeds) // ROLLOUTS]
+        replace(start, steps=min(2 * STEPS, val.segments[start.segment].volumes - 1 - start.origin))
+        for start in starts[:: 1 + len(starts) // ROLLOUTS]
     ]
 
 
@@ -58,11 +57,11 @@ def _errors(model: Forecaster, val: Samples, requests: list[Request], known: int
     """(rollouts, steps, parcels) absolute errors; NaN where there is nothing to compare."""
     seen = val if known else replace(val, bold=np.zeros_like(val.bold))
     errors = np.full((len(requests), 2 * STEPS, val.info.parcels), np.nan, np.float32)
-    for own, (request, rows, values) in zip(
+    for rollout, (request, rows, values) in zip(
         errors, protocol.each_forecast(model, seen, requests), strict=True
     ):
         counted = val.valid[rows, None] & val.observed[request.segment]
-        np.abs(values - val.bold[rows], out=own[: request.steps], where=counted)
+        np.abs(values - val.bold[rows], out=rollout[: request.steps], where=counted)
     return errors
 
 
@@ -71,13 +70,13 @@ def _summarise(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     by_step = [*errors[:, :STEPS].swapaxes(0, 1), errors[:, STEPS:].reshape(-1, errors.shape[2])]
     spread = np.full((len(by_step), errors.shape[2]), np.nan)
     quantiles = np.full((len(by_step), len(LEVELS)), np.nan)
-    for step, own in enumerate(by_step):
+    for step, at_step in enumerate(by_step):
         spread[step], quantiles[step] = spread[step - 1], quantiles[step - 1]
-        counts = (~np.isnan(own)).sum(0)
+        counts = (~np.isnan(at_step)).sum(0)
         if counts.any():
-            found = np.sqrt(np.nansum(own**2, 0) / np.maximum(counts, 1))
+            found = np.sqrt(np.nansum(at_step**2, 0) / np.maximum(counts, 1))
             spread[step] = np.where(counts, np.maximum(found, 1e-6), spread[step])
-            rows = own[~np.isnan(own).all(1)]
+            rows = at_step[~np.isnan(at_step).all(1)]
             scaled = rows[:: 1 + rows.size // QUANTILE_VALUES] / spread[step]
             quantiles[step] = np.nanquantile(scaled, LEVELS)
     return spread, quantiles

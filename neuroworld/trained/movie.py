@@ -1,19 +1,30 @@
-"""A movie's features, what-if edits to them, and their bins on a TR grid."""
+"""A new movie's features, made as a model's training features were, and what-if edits to them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-from neuroworld.artefacts.samples import StudyInfo
-from neuroworld.artefacts.scalers import FeatureScaler
-from neuroworld.errors import InputError
-from neuroworld.samples.align import Placement, volumes_in
-from neuroworld.samples.streams import Stream, Track, lay_out
+from neuroworld.artefacts.features import read_features
+from neuroworld.artefacts.rows import Stimulus
+from neuroworld.artefacts.samples import Samples
+from neuroworld.artefacts.series import Series
+from neuroworld.artefacts.store import digest, refuse_overlap
+from neuroworld.datasets.timing import require_one_length
+from neuroworld.errors import InputError, listing, raise_faults
+from neuroworld.samples.align import Placement, intended_hz, volumes_in
+from neuroworld.samples.streams import Stream, ready_made
 from neuroworld.settings import suggest
+from neuroworld.stimuli.checkpoints import fetch_checkpoint
+from neuroworld.stimuli.events import event_features, read_events
+from neuroworld.stimuli.extract import Extractor
+from neuroworld.stimuli.probe import probe, stimulus_duration_s
+from neuroworld.stimuli.settings import Extraction, Transcription, source_kind, stimulus_sources
+from neuroworld.trained.bundle import DESCRIPTION, Bundle
 
 
 class Edit(NamedTuple):
@@ -32,6 +43,7 @@ class Movie:
     streams: Mapping[str, Stream | None]  # each of the model's modalities; None when left out
     recipe: str  # a digest of how the features were made
     video: tuple[Path, ...] = ()
+    files: tuple[Path, ...] = ()  # all that it was made from, which no output may replace
     edits: tuple[Edit, ...] = ()
 
     def without(self, *modalities: str) -> Self:
@@ -64,23 +76,27 @@ class Movie:
             )
         end_s = math.inf if end_s >= self.length_s else end_s  # a last bin may overhang the movie
         edit = Edit(start_s, end_s, modalities or tuple(self.streams), clip)
-        return replace(self, edits=(*self.edits, edit))
+        files = self.files + (clip.files if clip else ())
+        return replace(self, files=files, edits=(*self.edits, edit))
 
     def from_start(self, tr_s: float) -> Placement:
         """Its place in a scan that starts with it."""
         return Placement(0, volumes_in(self.length_s, tr_s), 0.0, (0.0, self.length_s), tr_s)
 
-    def laid_out(
-        self, placement: Placement, info: StudyInfo, scalers: Mapping[str, FeatureScaler]
-    ) -> tuple[np.ndarray, np.ndarray, int]:
-        """The `stimulus` and `shown` of `Samples`, and the row of the first volume.
-
-        An edit takes the bins whose midpoints lie in its interval.
-        """
-        track = Track.of(self.name, placement)
+    def samples(
+        self,
+        model: Bundle,
+        placement: Placement,
+        subject: str | None = None,
+        series: Series | None = None,
+    ) -> Samples:
+        """One viewing, prepared for the model. An edit takes the bins whose middles it holds."""
+        if self.recipe != _recipe_of(model):
+            raise InputError(f"'{self.name}' was watched by another model. Watch it with this one.")
         streams = {name: {self.name: s} if s else {} for name, s in self.streams.items()}
-        stimulus, shown, rows = lay_out({track: placement.count}, streams, scalers)
-        volumes = np.arange(-placement.lead, placement.count)
+        samples = model.preparation.one_run(subject, self.name, placement, series, streams)
+        info, volumes = model.info, np.arange(-placement.lead, placement.count)
+        rows = samples.segments[0].bin_rows(volumes)
         starts_s = placement.film_start_s + volumes * info.tr_s
         for start_s, end_s, modalities, clip in self.edits:
             middles_s = starts_s + info.tr_s / 2
@@ -90,15 +106,58 @@ class Movie:
                     f"{start_s:g} to {end_s:g} s holds the middle of no volume of "
                     f"{info.tr_s:g} s. Lengthen the interval."
                 )
-            new = np.zeros((inside.sum(), info.features), stimulus.dtype)
+            new = np.zeros((inside.sum(), info.features))
             if clip:
                 offset_s = float(starts_s[inside][0]) - start_s
                 shifted = replace(clip.from_start(info.tr_s), count=len(new), film_start_s=offset_s)
-                bins, _, first = clip.laid_out(shifted, info, scalers)
-                new = bins[first:]
+                new = clip.bins(model, shifted)
             for columns in (info.columns[name] for name in modalities):
-                stimulus[rows[track] + volumes[inside], columns] = new[:, columns]
-        return stimulus, shown, rows[track]
+                samples.stimulus[rows[inside], columns] = new[:, columns]
+        return samples
+
+    def bins(self, model: Bundle, placement: Placement) -> np.ndarray:
+        """The (volumes, features) scaled stimulus."""
+        samples = self.samples(model, placement)
+        return samples.stimulus[samples.segments[0].bin_row :].astype(np.float32)
+
+
+def watch(
+    model: Bundle,
+    stimulus: Stimulus,
+    held: Mapping[Any, Any],
+    without: Collection[str],
+    whisper: str | None = None,
+) -> Movie:
+    """Every modality needs a source, or a place in `without`. `held` stands in for files."""
+    recipes = model.description.modalities
+    without = [without] if isinstance(without, str) else without
+    require_known(without, recipes)
+    wanted = [name for name in recipes if name not in without]
+    raise_faults([fault for name in wanted if (fault := _lacking(stimulus, name, recipes[name]))])
+    files = {file for files in stimulus_sources(stimulus, False).values() for file in files} - {
+        *held
+    }
+    entries = model.cache.glob("*-" + 16 * "[0-9a-f]")
+    refuse_overlap(entries, files, "Name another folder as the cache.")
+    streams = dict.fromkeys(recipes) | {
+        n: _stream(model, stimulus, held, n, whisper) for n in wanted
+    }
+    present = [stream for stream in streams.values() if stream]
+    lengths_s = {stream.path: length_s for stream in present if (length_s := stream.length_s())}
+    require_one_length(lengths_s)
+    tables = (stream.load() for stream in present if stream.open_ended)
+    length_s = (
+        max(lengths_s.values(), default=None)
+        or stimulus_duration_s(stimulus)
+        or max((len(table.values) / table.hz for table in tables), default=None)
+    )
+    if length_s is None:
+        raise InputError("There is nothing to watch. Give a movie, or a modality's own file.")
+    return Movie(stimulus.name, length_s, streams, _recipe_of(model), stimulus.video, (*files,))
+
+
+def _recipe_of(model: Bundle) -> str:
+    return digest([model.description.modalities, model.description.features])
 
 
 def require_known(names: Iterable[str], modalities: Iterable[str]) -> None:
@@ -106,3 +165,95 @@ def require_known(names: Iterable[str], modalities: Iterable[str]) -> None:
     for name in names:
         if name not in known:
             raise InputError(f"The model has no modality '{name}': {suggest(name, known)}")
+
+
+def _lacking(stimulus: Stimulus, name: str, recipe: dict) -> str | None:
+    if "ready_made_hz" in recipe:
+        found, remedy = name in stimulus.features, f"Give --features {name}=FILE.npy"
+    elif "events" in recipe:
+        found, remedy = name in stimulus.events, f"Give --events {name}=FILE.tsv"
+    elif source_kind(stimulus, name) != "media":
+        return (
+            f"The model makes its own {name} features from the movie, so it cannot use the "
+            f"{source_kind(stimulus, name)} of '{stimulus.name}'. Leave that file out."
+        )
+    elif name == "video":
+        found, remedy = bool(stimulus.video), "Give a movie with pictures"
+    else:
+        found = any(probe(path).audio_tracks for path in stimulus.audio)
+        found |= name == "text" and bool(stimulus.transcript)
+        remedy = "Give a movie with sound" if name == "audio" else "Give --transcript FILE"
+    lacks = f"The model was trained with {name}, which '{stimulus.name}' lacks."
+    return None if found else f"{lacks} {remedy}, or go --without {name}."
+
+
+def _stream(
+    model: Bundle, stimulus: Stimulus, held: Mapping[Any, Any], name: str, whisper: str | None
+) -> Stream | None:
+    recipe = model.description.modalities[name]
+    if "ready_made_hz" in recipe:
+        hz = intended_hz(stimulus.features_hz or recipe["ready_made_hz"], model.info.tr_s)
+        return ready_made_stream(stimulus.features[name], held, hz, recipe.get("columns"))
+    if "events" in recipe:
+        return events_stream(stimulus, name, held, [tuple(column) for column in recipe["events"]])
+    settings = Extraction(**model.description.features)
+    backbone = getattr(settings, name)
+    weights = fetch_checkpoint(name, backbone)
+    if recipe["weights"] not in (weights.identity, weights.folder.name):
+        raise InputError(
+            f"{backbone.checkpoint} here is not the one that the model was trained with "
+            f"({recipe['weights']}). Fetch that one with `hf download NAME --revision`, or copy "
+            f"it, and give its folder as features.{name}.checkpoint in its {DESCRIPTION}."
+        )
+    if name == "text" and not stimulus.transcript:
+        listener = settings.transcribe or Transcription()
+        listener = listener.model_copy(update={"checkpoint": whisper or listener.checkpoint})
+        stimulus = stimulus.model_copy(update={"transcript": _words(model, stimulus, listener)})
+    path = Extractor(name, backbone, weights, model.compute, model.cache).file(stimulus)
+    if path is None:  # nothing is said in it, which is masked, as in training
+        return None
+    source = stimulus_sources(stimulus, transcribe=False)[name][0]
+    return Stream(source, open_ended=name == "text", held=read_features(path))
+
+
+def ready_made_stream(
+    path: Path, held: Mapping[Any, Any], hz: float, columns: list[str] | None
+) -> Stream:
+    """A table's columns join those of training by name, and an array's by position."""
+    source = held.get(path, path)
+    if columns and isinstance(source, pd.DataFrame):
+        source = source.rename(columns=str)
+        if strays := set(source) ^ set(columns):
+            raise InputError(
+                f"{path} and the other features of its modality differ in these columns: "
+                f"{listing(sorted(strays), 5)}. Give them all the same ones."
+            )
+        source = source if list(source) == columns else source[columns]
+    return Stream(path, hz, held=ready_made(source, path, hz))
+
+
+def events_stream(stimulus: Stimulus, name: str, held: Mapping[Any, Any], columns: list) -> Stream:
+    path = stimulus.events[name]
+    events = replace(read_events(held.get(path, path)), path=path)
+    trained = {column for column, _ in columns if column}
+    if trained and not trained & set(events.table):
+        raise InputError(
+            f"{events.path} has none of the columns that the model was trained with "
+            f"({', '.join(sorted(trained))}). Rename its columns."
+        )
+    features = event_features(events, columns, stimulus_duration_s(stimulus))
+    return Stream(events.path, open_ended=True, held=features)
+
+
+def _words(model: Bundle, stimulus: Stimulus, settings: Transcription) -> Path | None:
+    from neuroworld.stimuli.whisper import Transcriber
+
+    try:
+        weights = fetch_checkpoint("transcribe", settings)
+    except InputError as error:
+        raise InputError(
+            f"'{stimulus.name}' has no transcript, and Whisper ({settings.checkpoint}) can be "
+            "neither found nor downloaded. Give --transcript FILE, name another --whisper, or "
+            "go --without text."
+        ) from error
+    return Transcriber(weights, settings.language, model.compute, model.cache).file(stimulus)

@@ -1,62 +1,194 @@
-"""A person's own BOLD, parcellated and cleaned as the model's training data were."""
+"""BOLD that a user hands over: runs in memory, and the start of a scan to forecast from."""
 
 import logging
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from neuroworld.artefacts.rows import Viewing
+from neuroworld.artefacts.rows import PARTITIONS, Scan, Stimulus, Viewing
+from neuroworld.artefacts.samples import Samples
 from neuroworld.artefacts.series import Series
-from neuroworld.datasets.table import named_scan
+from neuroworld.datasets.layouts import completed
+from neuroworld.datasets.settings import Dataset
+from neuroworld.datasets.table import named_scan, plain_name
+from neuroworld.datasets.tables import Tables, collecting
 from neuroworld.datasets.timing import SAME_TR_S, read_sidecar, run_timing
-from neuroworld.errors import InputError
-from neuroworld.fmri.arrays import open_array
-from neuroworld.fmri.parcellate import parcellate_scan
+from neuroworld.errors import InputError, listing, raise_faults
+from neuroworld.fmri.arrays import ParcelArray, as_parcel_array, open_array
+from neuroworld.fmri.parcellate import array_series, parcellate_scan
+from neuroworld.fmri.settings import Parcellation
 from neuroworld.fmri.spaces import is_parcel_array
-from neuroworld.samples.align import Placement, place
-from neuroworld.samples.assemble import Cleaned, Piece, clean_subject
-from neuroworld.samples.split import Span
-from neuroworld.trained.contents import Contents
+from neuroworld.trained.bundle import Bundle, File
 
 log = logging.getLogger("neuroworld")
 
-File = str | os.PathLike[str]
+Table: TypeAlias = np.ndarray | pd.DataFrame | pd.Series
 MOST_SD = 10.0  # a typical standardised value beyond this means that the units differ
+TIMES = ("onset_s", "stimulus_start_s", "duration_s")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One viewing of a stimulus. Names and units are those of runs.tsv and stimuli.tsv."""
+
+    subject: str
+    stimulus: str
+    bold: Table = field(repr=False)  # volumes by parcels
+    features: Mapping[str, Table] = field(default_factory=dict, repr=False)  # time by width
+    split: str | None = None
+    _: KW_ONLY
+    events: Mapping[str, pd.DataFrame] = field(default_factory=dict, repr=False)
+    group: str | None = None
+    run: str | None = None  # shared by the clips of one scan; by default each Run is a scan
+    onset_s: float | None = None
+    stimulus_start_s: float | None = None
+    duration_s: float | None = None
+    confounds: Table | None = field(default=None, repr=False)
+    censor: Table | None = field(default=None, repr=False)  # 1 keeps a volume
+
+
+@dataclass(frozen=True, eq=False)
 class Prefix:
-    """The start of a scan, raw, in any format that a study may have. Names are as in runs.tsv."""
+    """The start of a scan, raw, in any form that a study may have. Names are as in runs.tsv."""
 
-    bold: File | Sequence[File]  # one file, `file.h5:key`, or the left and right of a surface pair
-    volumes: int | None = None  # use only this many, from the start of the file
-    tr_s: float | None = None  # needed when there is no JSON sidecar
-    onset_s: float = 0.0
-    confounds: File | None = None
-    censor: File | None = None
+    # An array, a table, a Run, one file, `file.h5:key`, or the left and right of a surface pair.
+    bold: Table | Run | File | Sequence[File]
+    volumes: int | None = None  # use only this many, from its start
+    tr_s: float | None = None  # needed for a file with no JSON sidecar
+    onset_s: float | None = None
+    confounds: Table | File | None = None
+    censor: Table | File | None = None
     mask: File | None = None
     space: str | None = None
 
-    def viewing(self, subject: str, stimulus: str) -> Viewing:
-        bold = [self.bold] if isinstance(self.bold, str | os.PathLike) else self.bold
-        extras = {name: getattr(self, name) for name in ("confounds", "censor", "mask", "space")}
-        scan = named_scan([os.fspath(file) for file in bold], Path(), **extras)
-        if not math.isfinite(self.onset_s):
-            raise InputError(f"The onset in {scan.bold[0]} is {self.onset_s}. Give it in seconds.")
-        sidecar = read_sidecar(scan.bold[0])
-        if self.tr_s is None and "RepetitionTime" not in sidecar:
-            raise InputError(f"{scan.bold[0]} has no sidecar that gives its TR. Give --tr.")
-        timing = run_timing(sidecar, self.tr_s, None)
-        return Viewing(
-            subject=subject, run="", stimulus=stimulus, scan=scan, onset_s=self.onset_s, **timing
-        )
+    @property
+    def files(self) -> list[Path]:
+        bold = self.bold if isinstance(self.bold, list | tuple) else [self.bold]
+        given = (*bold, self.confounds, self.censor, self.mask)
+        return [Path(file) for file in given if isinstance(file, str | os.PathLike)]
 
 
-def series_of(model: Contents, viewing: Viewing) -> Series:
+def tables_of(
+    runs: Iterable[Run], tr_s: float, features_hz: float | None, settings: Dataset
+) -> Tables:
+    """Runs as the two tables of a study, in which a name like `runs[3].bold` stands for a file."""
+    runs, faults = list(runs), list[str]()
+    if not runs or not all(isinstance(run, Run) for run in runs):
+        raise InputError("There are no runs. Give a list of `neuroworld.Run`.")
+    timing = run_timing({}, float(tr_s), None)
+    subjects = settings.chosen((plain_name(str(run.subject)) for run in runs), faults)
+    viewings, seen, held = [], Counter[tuple[str, str]](), Held()
+    columns: dict[str, dict[Any, Any]] = defaultdict(dict)  # of stimuli.tsv, by stimulus
+    origins: dict[Viewing | str, str] = {}
+    for index, run in enumerate(runs):
+        origin = f"runs[{index}]"
+        subject, stimulus = plain_name(str(run.subject)), plain_name(str(run.stimulus))
+        seen[subject, stimulus] += 1
+        repeat = seen[subject, stimulus]
+        name = str(run.run or (stimulus if repeat == 1 else f"{stimulus} ({repeat})"))
+        origins.setdefault(stimulus, origin)
+        with collecting(faults, origin):
+            _describe_stimulus(run, origin, held, columns[stimulus])
+            times = {key: getattr(run, key) for key in TIMES if pd.notna(getattr(run, key))}
+            if not (subject and stimulus and np.isfinite([*times.values()]).all()):
+                raise InputError("name its subject and its stimulus, and give times in seconds.")
+            bold, confounds, censor = (
+                held.add(f"{origin}.{key}", getattr(run, key), (subject, name, key))
+                for key in ("bold", "confounds", "censor")
+            )
+            scan = Scan(bold=(bold,), confounds=confounds, censor=censor)
+            if subject in subjects:
+                names = {"subject": subject, "run": name, "stimulus": stimulus}
+                viewings.append(Viewing.model_validate(names | timing | times | {"scan": scan}))
+                origins[viewings[-1]] = origin
+    raise_faults(faults)
+    stimuli = {name: _stimulus(name, cells, features_hz) for name, cells in columns.items()}
+    tables = Tables(tuple(viewings), stimuli, origins=origins, held=held.data)
+    tables, faults = completed(tables, settings, Path(), faults)
+    raise_faults(faults)
+    return tables
+
+
+class Held:
+    """Data in memory, under the names that stand for their files."""
+
+    def __init__(self) -> None:
+        self.data: dict[Any, Any] = {}
+        self.first: dict[Hashable, Path] = {}
+
+    def add(self, name: str, source: Any, role: Hashable = None) -> Any:
+        """Data that repeat the first in the same role get its name. A file keeps its path."""
+        if source is None or isinstance(source, str | os.PathLike):
+            return source and Path(source)
+        first = self.first.setdefault(role or name, Path(name))
+        if first in self.data and _equal(self.data[first], source):
+            return first
+        self.data[Path(name)] = source
+        return Path(name)
+
+
+def _equal(first: Table, second: Table) -> bool:
+    return first is second or pd.DataFrame(first).equals(pd.DataFrame(second))
+
+
+def _describe_stimulus(run: Run, origin: str, held: Held, known: dict[Any, Any]) -> None:
+    """Add what a run says of its stimulus to what earlier runs said."""
+    split = str(run.split).lower() if pd.notna(run.split) else None
+    if split not in (None, *PARTITIONS):
+        raise InputError(f"split is '{run.split}'. Use one of: {', '.join(PARTITIONS)}.")
+    cells: dict[Any, Any] = {"split": split, "group": pd.notna(run.group) and str(run.group)}
+    for kind in ("features", "events"):
+        if not isinstance(sources := getattr(run, kind), Mapping):
+            raise InputError(f"give {kind} by modality, as in {kind}={{'video': ...}}.")
+        for modality, source in sources.items():
+            role = (run.stimulus, kind, modality)
+            cells[kind, modality] = held.add(f"{origin}.{kind}['{modality}']", source, role)
+    for column, value in cells.items():
+        if value and known.setdefault(column, value) != value:
+            raise InputError(
+                f"'{run.stimulus}' has {value} here, but {known[column]} in an earlier run. All "
+                "viewings of a stimulus share its split, its group and its features."
+            )
+
+
+def _stimulus(name: str, cells: dict[Any, Any], features_hz: float | None) -> Stimulus:
+    features, events = (
+        {key[1]: path for key, path in cells.items() if key[0] == kind}
+        for kind in ("features", "events")
+    )
+    if features and not 0 < (features_hz or 0) < math.inf:
+        raise InputError("Ready-made features need `features_hz`. Give their rows per second.")
+    return Stimulus(
+        name=name,
+        group=plain_name(cells.get("group", name)),
+        split=cells.get("split"),
+        features=features,
+        features_hz=features_hz if features else None,
+        events=events,
+    )
+
+
+def parcel_array(scan: Scan, held: Mapping[Any, Any]) -> ParcelArray:
+    path = scan.bold[0]
+    return as_parcel_array(held[path], path) if path in held else open_array(scan)
+
+
+def held_series(
+    scan: Scan, held: Mapping[Any, Any], parcels: pd.DataFrame, settings: Parcellation
+) -> Series:
+    """The series of a parcel array, any part of which may be in memory."""
+    confounds, censor = (path and held.get(path, path) for path in (scan.confounds, scan.censor))
+    return array_series(parcel_array(scan, held), confounds, censor, parcels, settings)
+
+
+def series_of(model: Bundle, viewing: Viewing, held: Mapping[Any, Any]) -> Series:
     """A run's raw series, unless it has another TR or atlas than the model."""
     scan, path, info = viewing.scan, viewing.scan.bold[0], model.info
     if abs(viewing.tr_s - info.tr_s) > SAME_TR_S:
@@ -64,67 +196,80 @@ def series_of(model: Contents, viewing: Viewing) -> Series:
             f"{path} has a TR of {viewing.tr_s:g} s, but the model was trained at {info.tr_s:g} "
             "s. Train a model at this TR."
         )
-    if is_parcel_array(scan):
-        array = open_array(scan, shape_only=True)
+    if path in held or is_parcel_array(scan):
+        array = parcel_array(scan, held)
         # Ids from 1 to n would all be found in a larger atlas, where they mean other parcels.
         ids, width = array.header_ids, array.values.shape[1]
         if width != info.parcels and (not array.header or max(ids or [0]) == width):
             raise InputError(
-                f"{path} has {width} parcels, but the model's atlas has {info.parcels}. Give the "
-                f"parcels of {model.folder / 'parcels.tsv'}, with NaN for no data."
+                f"{path} has {width} parcels, but the model's atlas has {info.parcels}. Give one "
+                "row per volume and the columns of the model's parcels.tsv, with NaN for no data."
             )
-    elif not model.description.from_images:
+        return held_series(scan, held, model.parcels, model.atlases.settings)
+    if not model.description.from_images:
         raise InputError(
-            f"{path} is an image, but the model was trained on parcel arrays that were cleaned "
-            "elsewhere. Give an array that was made in the same way."
+            f"{path} is an image, but the model was trained on parcel arrays. Give an array that "
+            "was made in the same way."
         )
+    if held.keys() & set(scan.files):
+        raise InputError(f"{path} is an image. Give its confounds and censor list as files too.")
     return parcellate_scan(scan, model.parcels, model.atlases.settings, model.atlases.for_scan)
 
 
-def observe(
-    model: Contents, prefix: Prefix, subject: str | None, stimulus: str, length_s: float
-) -> tuple[Placement, Cleaned]:
-    """The whole viewing that a prefix begins; its volumes after the prefix are masked."""
+def read_prefix(model: Bundle, prefix: Prefix, stimulus: str) -> tuple[Viewing, Series]:
+    """The viewing that a prefix begins, and the series of its `volumes`."""
     require_past_only(model)
-    viewing = prefix.viewing(subject or "", stimulus)
-    series, path = series_of(model, viewing), viewing.scan.bold[0]
+    given = {key: value for key, value in vars(prefix).items() if value is not None}
+    if isinstance(prefix.bold, Run):
+        given = vars(prefix.bold) | given | {"bold": prefix.bold.bold}
+    held, bold, tr_s = Held(), given["bold"], prefix.tr_s
+    extras = {key: held.add(f"prefix.{key}", given.get(key)) for key in ("confounds", "censor")}
+    if isinstance(bold, Table):
+        scan = Scan(bold=(held.add("prefix.bold", bold),), **extras)
+        timing = run_timing({}, tr_s and float(tr_s), model.info.tr_s)
+    else:
+        names = [os.fspath(f) for f in ([bold] if isinstance(bold, str | os.PathLike) else bold)]
+        scan = named_scan(names, Path(), mask=prefix.mask, space=prefix.space, **extras)
+        sidecar = read_sidecar(scan.bold[0])
+        if tr_s is None and "RepetitionTime" not in sidecar:
+            raise InputError(f"{scan.bold[0]} has no sidecar that gives its TR. Give --tr.")
+        timing = run_timing(sidecar, tr_s, None)
+    if not math.isfinite(onset_s := given.get("onset_s") or 0.0):
+        raise InputError(f"The onset in {scan.bold[0]} is {onset_s}. Give it in seconds.")
+    times: dict[str, Any] = {"onset_s": onset_s, "stimulus_start_s": given.get("stimulus_start_s")}
+    viewing = Viewing(subject="", run="", stimulus=stimulus, scan=scan, **timing, **times)
+    series = series_of(model, viewing, held.data)
     seen = len(series.keep) if prefix.volumes is None else prefix.volumes
     if not 0 < seen <= len(series.keep):
-        raise InputError(f"{path} has {len(series.keep)} volumes. Use from 1 to that many.")
-    total = max(seen, math.ceil((prefix.onset_s + length_s) / viewing.tr_s))
-    placement = place(viewing, total, length_s)
-    if seen >= placement.first + placement.count:
-        raise InputError(
-            f"{path} reaches the end of '{stimulus}', so nothing is left to forecast. Say how "
-            "many of its volumes to use with --volumes."
-        )
-    held = np.minimum(np.arange(total), seen - 1)
-    keep = series.keep[held] & (np.arange(total) < seen)
-    series = replace(
-        series, values=series.values[held], confounds=series.confounds[held], keep=keep
-    )
-    scaler = model.scaler_of(subject)
-    if absent := set(scaler.confound_names) - set(series.confound_names):
-        log.warning(
-            "%s lacks confounds that training removed: %s.", path, ", ".join(sorted(absent))
-        )
-    piece = Piece(viewing, placement, Span(stimulus, "", "test"), range(placement.count))
-    cleaned: dict[Piece, Cleaned] = {}
-    clean_subject([piece], {viewing.run: series}, model.cleaning, cleaned, scaler)
-    values, valid, observed = cleaned[piece]
-    if not valid.any():
-        raise InputError(
-            f"The first {seen} volumes of {path} hold none that is usable and falls in the movie. "
-            "Give more: drift is measured from earlier volumes, so a scan's first is never usable."
-        )
-    require_training_units(values[valid][:, observed], str(path))
-    return placement, cleaned[piece]
+        raise InputError(f"{scan.bold[0]} has {len(series.keep)} volumes. Use from 1 to that many.")
+    return viewing, resized(series, seen)
 
 
-def require_past_only(model: Contents) -> None:
-    if model.cleaning.mode == "whole-run":
+def resized(series: Series, volumes: int) -> Series:
+    """Cut short, or continued with censored volumes."""
+    rows = np.minimum(np.arange(volumes), len(series.keep) - 1)
+    keep = series.keep[rows] & (np.arange(volumes) < len(series.keep))
+    return replace(series, values=series.values[rows], confounds=series.confounds[rows], keep=keep)
+
+
+def require_usable(
+    model: Bundle, subject: str | None, series: Series, seen: Samples, name: Path
+) -> None:
+    """Refuse a prefix that, once prepared as `seen`, is empty or unlike the training data."""
+    if absent := {*model.preparation.scaler_of(subject).confound_names} - {*series.confound_names}:
+        log.warning("%s lacks confounds that training removed: %s.", name, listing(sorted(absent)))
+    if not seen.valid.any():
         raise InputError(
-            f"{model.folder} was trained on whole-run cleaning, which needs volumes that have not "
+            f"The volumes given of {name} hold none that is usable and falls in the movie. Give "
+            "more: drift is measured from earlier volumes, so a scan's first is never usable."
+        )
+    require_training_units(seen.bold[seen.valid][:, seen.observed[0]], str(name))
+
+
+def require_past_only(model: Bundle) -> None:
+    if model.preparation.cleaning.mode == "whole-run":
+        raise InputError(
+            f"Whole-run cleaning, with which {model} was trained, needs volumes that have not "
             "been recorded yet. Forecast with no prefix, or train with past-only cleaning."
         )
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from neuroworld.errors import InputError
 from neuroworld.fmri import clean
-from neuroworld.trained.contents import Contents
+from neuroworld.trained.bundle import Bundle
 from neuroworld.trained.forecast import Forecast, with_intervals
 from neuroworld.trained.recording import require_past_only, require_training_units
 from neuroworld.training.corpus import single_query
@@ -18,13 +18,13 @@ from neuroworld.training.corpus import single_query
 class Stepper:
     """Holds the drift filter and as much of the past as the model reads, so cost never grows."""
 
-    def __init__(self, model: Contents, subject: str | None, standardised: bool) -> None:
+    def __init__(self, model: Bundle, subject: str | None, standardised: bool) -> None:
         self.model, self.subject, self.index = model, subject, model.index_of(subject)
         if not standardised:
             require_past_only(model)
-        self.scaler = None if standardised else model.scaler_of(subject)
-        high_pass = clean.DriftFilter(model.info.tr_s, model.cleaning.high_pass_hz)
-        self.high_pass = None if model.cleaning.mode == "scale" else high_pass
+        self.scaler = None if standardised else model.preparation.scaler_of(subject)
+        high_pass = clean.DriftFilter(model.info.tr_s, model.preparation.cleaning.high_pass_hz)
+        self.high_pass = None if model.preparation.cleaning.mode == "scale" else high_pass
         self.volumes = self.played = 0
         self.prefix: deque[np.ndarray] = deque(maxlen=model.forecaster.context_tr)
         self.gap = 0  # volumes since the last of the prefix

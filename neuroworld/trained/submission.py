@@ -15,20 +15,20 @@ from tqdm import tqdm
 from neuroworld.artefacts.store import atomic
 from neuroworld.datasets.algonauts import TR_S, stimulus_named
 from neuroworld.errors import InputError, raise_faults
-from neuroworld.trained.contents import Contents
-from neuroworld.trained.featurise import watch
+from neuroworld.trained.bundle import Bundle
 from neuroworld.trained.forecast import roll_out
+from neuroworld.trained.movie import watch
 
 MOVIES = {"friends-s7": r"s07e\d\d[a-z]", "ood": r"[a-z]{3,}\d"}  # and their segments' names
 
 
-def write_submission(model: Contents, root: Path, movies: str, out: Path) -> None:
+def write_submission(model: Bundle, root: Path, movies: str, out: Path) -> None:
     """Test fMRI is withheld, so every forecast is seedless, and volume 0 is the training mean."""
     if movies not in MOVIES:
         raise InputError(f"Algonauts has no '{movies}' movies. Choose {' or '.join(MOVIES)}.")
     if (model.description.atlas, model.info.tr_s) != ("schaefer1000", TR_S):
         raise InputError(
-            f"Algonauts needs schaefer1000 at a TR of {TR_S} s, but {model.folder} has "
+            f"Algonauts needs schaefer1000 at a TR of {TR_S} s, but {model} has "
             f"{model.info.parcels} parcels at {model.info.tr_s:g} s. Train on that data set."
         )
     pattern = f"fmri/sub-*/target_sample_number/sub-*_{movies}_fmri_samples.npy"
@@ -46,16 +46,19 @@ def write_submission(model: Contents, root: Path, movies: str, out: Path) -> Non
     found: dict[str, dict[str, np.ndarray]] = {subject: {} for subject in lengths}
     for stimulus in tqdm(stimuli, "Forecasting", unit="movie", delay=2):
         silent = {"text"} & model.info.modalities.keys() if not stimulus.transcript else ()
-        movie = watch(model, stimulus, silent)
+        movie = watch(model, stimulus, {}, silent)
         for subject in (subject for subject in lengths if stimulus.name in lengths[subject]):
             placement = replace(movie.from_start(TR_S), count=lengths[subject][stimulus.name])
-            values = roll_out(model, movie, subject, placement, None, None, 0.9).values
+            values = roll_out(
+                model, movie, subject, movie.samples(model, placement, subject)
+            ).values
             found[subject][stimulus.name] = np.pad(np.nan_to_num(values), [(1, 0), (0, 0)])
     with (
         atomic(out) as scratch,
         zipfile.ZipFile(scratch, "w") as archive,
         archive.open(f"fmri_predictions_{movies.replace('-', '_')}.npy", "w") as file,
     ):
+        archive.comment = b"neuroworld submission, in training SDs"  # so that it may be replaced
         header = {"descr": "|O", "fortran_order": False, "shape": ()}
         np.lib.format.write_array_header_1_0(file, header)
         _ForAnyNumpy(file, protocol=4).dump(np.array(found, object))

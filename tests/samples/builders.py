@@ -43,4 +43,5 @@ def assembled(folder, scans, features, splits=None, hz=2.0, **settings):
     split = "given" if splits else "random"
     plan = Assembly(split=split, viewings=tuple(scans), stimuli=stimuli, lag_tr=2, **settings)
     parcels = next(iter(scans.values())).values.shape[1]
-    return assemble(plan, files, {"video": streams}, ["all"] * parcels)
+    preparation, partitions = assemble(plan, files, {"video": streams}, ["all"] * parcels)
+    return partitions, preparation.scalers

@@ -1,28 +1,31 @@
 import shutil
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import neuroworld
 from neuroworld.artefacts.samples import read_samples
-from tests.datasets.mocks import tsv
-from tests.datasets.pipeline import project_of
+from neuroworld.artefacts.weights import Weights
+from neuroworld.stimuli.transcripts import Word
+from neuroworld.trained import movie
+from tests.datasets.pipeline import study_of
 from tests.models.quick import QUICK
 from tests.trained import studies
 
 
 def _built(folder, dataset, **config):
-    project = studies.assemble(project_of(folder, dataset, model_settings=QUICK, **config))
+    study = studies.assemble(study_of(folder, dataset, model_settings=QUICK, **config))
 
     @cache
     def model(name):
         """Opened from a copy, as on another machine."""
-        copy = shutil.copytree(studies.train(project, name), folder / "elsewhere" / name)
+        copy = shutil.copytree(studies.train(study, name), folder / "elsewhere" / name)
         return neuroworld.load(copy, "cpu", folder / "results/feature_cache")
 
-    test = read_samples(studies.sample_files(project)["test"])
-    return SimpleNamespace(root=dataset["root"], project=project, model=model, test=test)
+    test = read_samples(studies.sample_files(study)["test"])
+    return SimpleNamespace(root=dataset["root"], study=study, model=model, test=test)
 
 
 @pytest.fixture(scope="session")
@@ -55,18 +58,16 @@ def watch(planted):
 
 @pytest.fixture
 def whisper(monkeypatch):
-    """Whisper's stand-in hears one word. The list holds the tables that it wrote."""
-    from neuroworld.stimuli.whisper import Transcriber
-    from neuroworld.trained import watching
+    """Whisper's stand-in hears one word. The list has an entry for each time that it listened."""
+    calls, fetch = [], movie.fetch_checkpoint
 
-    written, fetch = [], watching.fetch_checkpoint
-
-    def hear(self, stimulus, output):
-        written.append(tsv(output, {"word": ["fox"], "onset": [1.0], "end": [1.4]}))
+    def hear(self, *arguments):
+        calls.append(arguments)
+        return [Word("fox", 1.0, 1.4)]
 
     def fetch_backbones_only(name, settings):
-        return SimpleNamespace(folder=None) if name == "transcribe" else fetch(name, settings)
+        return Weights(Path(), "stand-in") if name == "transcribe" else fetch(name, settings)
 
-    monkeypatch.setattr(Transcriber, "__call__", hear)
-    monkeypatch.setattr(watching, "fetch_checkpoint", fetch_backbones_only)
-    return written
+    monkeypatch.setattr("neuroworld.stimuli.whisper.Transcriber.words", hear)
+    monkeypatch.setattr(movie, "fetch_checkpoint", fetch_backbones_only)
+    return calls

@@ -1,18 +1,18 @@
-"""Two small studies, and the workflow's stages run on them in this process."""
-
-from importlib import import_module
+"""Two small simulated studies, and the functions of the workflow's rules run on them."""
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from neuroworld.plan import features as plan_features
-from neuroworld.plan import fits
-from neuroworld.plan import trained as plan_trained
-from neuroworld.plan.fingerprint import fingerprint
-from neuroworld.stages.job import Job
-from pydantic_core import to_jsonable_python
 
+import neuroworld as nw
 from neuroworld.fmri.schaefer import fslr_labels
+from neuroworld.models.fitting import write_model
+from neuroworld.samples.assemble import write_split
+from neuroworld.settings import Job
+from neuroworld.stimuli.checkpoints import fetch_backbone
+from neuroworld.stimuli.events import write_modality
+from neuroworld.stimuli.extract import write_batch
+from neuroworld.trained.bundle import write_folder
 from tests.datasets.mocks import CONFOUNDS, new, tsv
 from tests.datasets.pipeline import series_of
 from tests.fmri.builders import brain_axis, cifti
@@ -26,54 +26,61 @@ MEMORY = 0.8
 GAINS = {"a": 1.0, "b": 0.3, "c": 1.7, "odd": -2.0}
 
 
-def run(recipe, inputs, outputs):
-    inputs = {name: paths if isinstance(paths, list) else [paths] for name, paths in inputs.items()}
-    code = fingerprint([f"stages.{recipe.stage}", *recipe.plugins])
-    job = Job(to_jsonable_python(recipe.settings), code, inputs, outputs)
-    import_module(f"neuroworld.stages.{recipe.stage}").run(job)
-
-
-def sample_files(project):
-    folder = project.studies["study"].folder / "samples/given"
+def sample_files(study):
+    folder = study.folder / "samples/given"
     return {name: folder / f"{name}.safetensors" for name in (*SIDES, "scalers")}
 
 
-def sources(project):
-    folder = project.studies["study"].folder
+def sources(study):
     return {
-        "parcels": folder / "parcels.tsv",
-        "atlas": folder / "atlas/files.json",
-        "series": sorted(folder.glob("bold/*.json")),
-        "features": sorted(folder.glob("features/*/batch-*.json")),
+        "parcels": study.folder / "parcels.tsv",
+        "atlas": study.folder / "atlas/files.json",
+        "series": sorted(study.folder.glob("bold/*.json")),
+        "features": sorted(study.folder.glob("features/*/batch-*.json")),
     }
 
 
-def assemble(project):
-    folder = project.studies["study"].folder
-    series_of(project)
-    for modality, (manifest,) in plan_features.manifests(project, "study").items():
-        outputs, weights = {"manifest": folder / manifest}, folder / f"{modality}.json"
-        if manifest.endswith("-0.json"):
-            run(plan_features.events(project, "study", modality, "0"), {}, outputs)
-        else:
-            run(plan_features.weights(project, modality), {}, {"weights": weights})
-            recipe = plan_features.extraction(project, "study", modality, "1")
-            run(recipe, {"weights": weights}, outputs)
-    run(fits.assembly(project, "study", "given"), sources(project), sample_files(project))
-    return project
+def assemble(study):
+    series_of(study)
+    for modality, batches in study.batches.items():
+        ((batch, stimuli),) = batches.items()
+        manifest = study.folder / f"features/{modality}/batch-{batch}.json"
+        if batch == "0":
+            write_modality(modality, stimuli, manifest, Job())
+            continue
+        settings, cache = getattr(study.config.features, modality), study.config.cache_folder
+        fetch_backbone(modality, settings.checkpoint, weights := study.folder / f"{modality}.json")
+        write_batch(modality, settings.model_dump(), stimuli, cache, weights, [], manifest, Job())
+    inputs = (sources(study)[name] for name in ("series", "features", "parcels"))
+    write_split(study.assembly("given"), *inputs, sample_files(study), Job())
+    return study
 
 
-def train(project, model):
+def train(study, model):
     """Fit a model and complete its folder."""
-    folder = project.studies["study"].folder / f"models/given/{model}/all/0"
-    weights = {"weights": folder / "weights.safetensors"}
-    recipe = fits.one_stage(project, dataset="study", model=model, modalities="all", seed="0")
-    run(recipe, sample_files(project), weights)
-    outputs = {"description": "model.json", "calibration": "calibration.safetensors"}
-    inputs = sources(project) | sample_files(project) | weights
-    recipe = plan_trained.bundle(project, "study", model)
-    run(recipe, inputs, {name: folder / file for name, file in outputs.items()})
+    folder, samples = study.folder / f"models/given/{model}/all/0", sample_files(study)
+    weights = folder / "weights.safetensors"
+    write_model(study.fit(model, "all", 0), samples["train"], samples["val"], weights, Job())
+    rates = {name: s.features_hz for s in study.tables.stimuli.values() for name in s.features}
+    inputs = sources(study) | samples | {"weights": weights}
+    write_folder(study.description(), rates, inputs, folder / "model.json", Job())
     return folder
+
+
+def planted_runs(root, subjects="abc"):
+    """What `planted_study` wrote, in memory."""
+    return [
+        nw.Run(
+            subject,
+            side,
+            np.load(root / f"{subject}_{side}.npy"),
+            {"light": np.load(root / f"{side}.npy")},
+            side,
+            events={"cue": pd.read_csv(root / f"{side}.tsv", sep="\t")},
+        )
+        for subject in subjects
+        for side in SIDES
+    ]
 
 
 def filmed_study(root):

@@ -16,7 +16,7 @@ import neuroworld
 from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
 from neuroworld.trained.recording import Prefix
-from tests.datasets.pipeline import project_of
+from tests.datasets.pipeline import study_of
 from tests.fmri.builders import cifti, nifti
 from tests.stimuli.movies import noise_movie, write_media
 from tests.trained import studies
@@ -79,8 +79,8 @@ def test_a_users_atlas_travels_in_the_folder(tmp_path):
     (root / "runs.tsv").write_text((root / "runs.tsv").read_text().replace(".npy", ".nii"))
     atlas = nifti(tmp_path / "mine.nii", labels.reshape(3, 1, 2), flipped)
     dataset |= {"subjects": ["a"], "modalities": ["light"], "parcellation": {"atlas": atlas}}
-    project = studies.assemble(project_of(tmp_path, dataset))
-    folder = studies.train(project, "persistence").rename(tmp_path / "moved")
+    study = studies.assemble(study_of(tmp_path, dataset))
+    folder = studies.train(study, "persistence").rename(tmp_path / "moved")
     shutil.rmtree(tmp_path / "results")
     atlas = atlas.rename(tmp_path / "gone.nii")
 
@@ -113,7 +113,7 @@ def test_a_prefix_may_be_one_data_set_of_an_hdf5_file(planted, watch, tmp_path):
 
 def test_features_are_refused_for_a_modality_that_the_model_extracts(filmed):
     with pytest.raises(InputError, match="makes its own video features"):
-        filmed.model("arx").watch(features={"video": __file__}, without=["audio", "text"])
+        filmed.model("arx").watch(features={"video": np.ones((9, 2))}, without=["audio", "text"])
 
 
 def test_intervals_match_those_of_an_autoregressive_process(planted, watch):
@@ -238,5 +238,6 @@ def test_a_movie_with_no_transcript_is_transcribed_once(filmed, whisper, tmp_pat
     model, path = filmed.model("neuroworld-plus"), noise_movie(tmp_path / "new.mov", seed=7)
     heard, again = model.bins(model.watch(path)), model.bins(model.watch(path))
     assert len(whisper) == 1 and heard[:, model.info.columns["text"]].any()
-    assert_array_equal(heard, model.bins(model.watch(path, transcript=whisper[0])))
+    words = pd.DataFrame({"word": ["fox"], "onset": [1.0], "end": [1.4]})
+    assert_array_equal(heard, model.bins(model.watch(path, transcript=words)))
     assert_array_equal(heard, again)

@@ -21,7 +21,7 @@ import neuroworld
 from neuroworld import packaged
 from neuroworld.cli import main
 from neuroworld.errors import InputError
-from neuroworld.trained import contents
+from neuroworld.trained import bundle
 from neuroworld.trained.submission import read_lengths
 from tests.datasets.mocks import new
 from tests.fmri.builders import nifti
@@ -58,7 +58,7 @@ def test_the_examples_run_and_write_what_the_page_says(filmed, whisper, tmp_path
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(os, "execv", start)
     atlas = nifti(tmp_path / "schaefer.nii", np.arange(1100).reshape(10, 10, 11) % 1001)
-    monkeypatch.setattr(contents, "schaefer_files", lambda size, space: (atlas,))
+    monkeypatch.setattr(bundle, "schaefer_files", lambda size, space: (atlas,))
     shutil.copytree(model.folder, "model")
     shutil.copytree(model.cache, ".cache/neuroworld")
     for name, source in FILES.items():
@@ -141,7 +141,8 @@ def test_init_never_overwrites(tmp_path, capsys):
 
 @pytest.mark.parametrize("options", [[], ["-c2"], ["--cores", "2"], ["--slurm"], ["--profile=x"]])
 def test_run_uses_every_core_unless_told_otherwise(options):
-    assert ("--cores=all" in packaged.command(PAGE, "scores", *options)) == (not options)
+    command = packaged.command(packaged.configs()["demo"], "scores", *options)
+    assert ("--cores=all" in command) == (not options)
 
 
 def test_help_loads_nothing_heavy():

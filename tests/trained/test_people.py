@@ -5,15 +5,17 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from neuroworld.plan import scoring
-from neuroworld.plan import trained as plan_trained
 from numpy.testing import assert_allclose, assert_array_equal
 
+import neuroworld as nw
 from neuroworld.artefacts.samples import ARRAYS, read_samples
-from neuroworld.artefacts.tsv import read_tsv
+from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.errors import InputError
+from neuroworld.models.fitting import write_model
+from neuroworld.settings import Job
+from neuroworld.trained.adapt import write_scores, write_without
 from neuroworld.trained.recording import Prefix
-from tests.datasets.pipeline import project_of
+from tests.datasets.pipeline import study_of
 from tests.models.quick import QUICK
 from tests.trained import studies
 
@@ -37,11 +39,19 @@ def test_a_new_person_is_learnt_and_nobody_else_changes(name, planted, watch, tm
     assert_array_equal(*(m.forecast(movie, "a", prefix, 9).high for m in (model, adapted)))
 
 
+def test_runs_in_memory_adapt_as_their_files_do(planted, watch, tmp_path):
+    model = planted.model("neuroworld-plus")
+    stored = model.adapt(planted.root, "odd", tmp_path / "new", minutes=10)
+    held = model.adapt(studies.planted_runs(planted.root, ["a", "odd"]), "odd", minutes=10)
+    assert_array_equal(*(m.forecast(watch(m), "odd").high for m in (stored, held)))
+    assert model.info.subjects == ("a", "b", "c")
+
+
 def test_adapting_refuses_what_it_cannot_do(planted, tmp_path):
     model, root, out = planted.model("neuroworld"), planted.root, tmp_path / "new"
     faults = {
         "cannot take a new person": lambda: planted.model("arx").adapt(root, "odd", out),
-        "already has a subject": lambda: model.adapt(root, "a", out),
+        "already a subject": lambda: model.adapt(root, "a", out),
         "already exists": lambda: model.adapt(root, "odd", model.folder),
         "there is no 'even'": lambda: model.adapt(root, "even", out),
         "15 usable volumes": lambda: model.adapt(root, "odd", out, minutes=0.5),
@@ -55,31 +65,26 @@ def test_adapting_refuses_what_it_cannot_do(planted, tmp_path):
 def test_the_experiment_sees_no_more_of_a_person_than_their_minutes(planted, tmp_path):
     root = shutil.copytree(planted.root, tmp_path / "study")
     config = {"leave_out": {"folds": 4, "minutes": [0, 10, 60]}, "model_settings": QUICK}
-    project = project_of(tmp_path, {"layout": "table", "root": root, "lag_tr": 1}, **config)
-    samples, name = studies.sample_files(project), "neuroworld-plus"
+    study = study_of(tmp_path, {"layout": "table", "root": root, "lag_tr": 1}, **config)
+    samples, name = studies.sample_files(study), "neuroworld-plus"
     fold = {side: tmp_path / f"{side}.safetensors" for side in ("train", "val")}
-    weights, scores = {"weights": tmp_path / "weights.safetensors"}, tmp_path / "scores.tsv"
-    tables = {
-        t: tmp_path / f"{t}.tsv"
-        for t in ("summary", "draws", "runs", "parcels", "steps", "audit", "training")
-    }
+    weights, scores, trained = (tmp_path / n for n in ("weights", "scores.tsv", "runs.tsv"))
 
     def scored():
-        inputs = studies.sources(project) | samples | weights | {"trained": tables["runs"]}
-        studies.run(
-            plan_trained.adaptation(project, "study", name, "3"), inputs, {"scores": scores}
-        )
+        inputs = studies.sources(study) | samples | {"weights": weights, "trained": trained}
+        plan = study.assembly("given")
+        write_scores(plan, ["odd"], [0, 10, 60], 5, 1, "simulated", inputs, scores, Job())
         return read_tsv(scores)
 
-    studies.assemble(project)
-    everyone = {"weights": studies.train(project, name) / "weights.safetensors"}
-    studies.run(scoring.score(project, name), samples | everyone, tables)
-    studies.run(plan_trained.removal(project, "study", "3"), samples, fold)
+    studies.assemble(study)
+    data = nw.prepare(studies.planted_runs(root, studies.GAINS), 2, 0.5, lag_tr=1)
+    write_tsv(trained, nw.evaluate(nw.fit(name, data, **QUICK[name]), data, [5], table="by_run"))
+    write_without(["odd"], samples, fold, Job())
     for side, path in fold.items():  # as in a study that never had them
-        left, never = read_samples(path), read_samples(studies.sample_files(planted.project)[side])
-        assert (left.shape, left.segments) == (never.shape, never.segments)
+        left, never = read_samples(path), read_samples(studies.sample_files(planted.study)[side])
+        assert (left.info, left.segments) == (never.info, never.segments)
         assert all(np.array_equal(getattr(left, a), getattr(never, a)) for a in ARRAYS)
-    studies.run(plan_trained.refit(project, "study", name, "3"), fold, weights)
+    write_model(study.fit(name, "all", 0), *fold.values(), weights, Job())
     table = scored()
 
     assert list(table.subject) == ["odd", "odd"] and list(table.minutes) == [0, 10]
@@ -91,5 +96,5 @@ def test_the_experiment_sees_no_more_of_a_person_than_their_minutes(planted, tmp
         bold = np.load(root / f"odd_{side}.npy")
         bold[start:] = 100 * bold[start:][::-1]
         np.save(root / f"odd_{side}.npy", bold)
-    studies.assemble(project)
+    studies.assemble(study)
     assert scored().equals(table)

@@ -42,7 +42,7 @@ rule bundle:
         recipe=recipe(
             "trained.bundle:write_folder",
             model_code,
-            study=lambda w: study(w).description(),
+            study=lambda w: study(w).description() | {"seed": int(w.seed)},
             ready_made_hz=ready_made_hz,
         ),
     output:
@@ -69,7 +69,7 @@ rule leave_out:
     input:
         train=interpreted(TRAIN),
         val=interpreted(VAL),
-        recipe=recipe("trained.left_out:write_without", left_out=left_out),
+        recipe=recipe("trained.adapt:write_without", left_out=left_out),
     output:
         train=f"{FOLD}/train.safetensors",
         val=f"{FOLD}/val.safetensors",
@@ -116,7 +116,7 @@ rule score_left_out:
         series=lambda w: series_of(study(w)),
         features=lambda w: features_of(study(w)),
         recipe=recipe(
-            "trained.left_out:write_scores",
+            "trained.adapt:write_scores",
             plugins=model_code,
             plan=lambda w: study(w).assembly(study(w).splits[0]),
             left_out=left_out,
@@ -143,7 +143,7 @@ rule join_left_out:
     input:
         folds=fold_scores,
         recipe=recipe(
-            "trained.left_out:join_folds",
+            "trained.adapt:join_folds",
             fold_count=lambda w: len(fold_scores(w)),
             models=CONFIG.models,
         ),

@@ -1,0 +1,255 @@
+"""The workflow's steps on arrays and tables, with no Snakemake and no files."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from neuroworld.artefacts.samples import Samples, StudyInfo
+from neuroworld.artefacts.scalers import Scalers
+from neuroworld.config import Config, parse_config
+from neuroworld.datasets.examine import Examination
+from neuroworld.datasets.tables import Tables
+from neuroworld.errors import InputError, raise_faults
+from neuroworld.evaluation.audit import audit_model
+from neuroworld.evaluation.collect import labelled, tidy_tables
+from neuroworld.evaluation.score import score_model
+from neuroworld.evaluation.separation import audit_split
+from neuroworld.fmri.arrays import in_parcel_order
+from neuroworld.fmri.parcels import parcel_table
+from neuroworld.fmri.settings import AtlasSource, Parcellation
+from neuroworld.jobs.project import Study
+from neuroworld.models.fitting import fit_model
+from neuroworld.samples.assemble import assemble
+from neuroworld.samples.streams import Stream, Streams
+from neuroworld.settings import suggest
+from neuroworld.stimuli.events import event_columns, read_events
+from neuroworld.trained.model import TrainedModel
+from neuroworld.trained.movie import events_stream, ready_made_stream, require_known
+from neuroworld.trained.recording import Run, held_series, parcel_array, tables_of
+
+PARCELS = Path("parcels")  # what messages call the table of parcels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Data:
+    """A study that is split, cleaned, scaled and aligned: what `prepare` returns."""
+
+    split: str
+    train: Samples
+    val: Samples
+    test: Samples
+    scalers: Scalers
+    parcels: pd.DataFrame
+    atlas_files: Mapping[str, Path]
+    study: dict[str, Any]  # what a model folder records of it
+
+    @property
+    def info(self) -> StudyInfo:
+        return self.train.info
+
+    def __repr__(self) -> str:
+        sizes = (f"{samples.valid.sum():,}" for samples in (self.train, self.val, self.test))
+        return (
+            f"Data(split {self.split}: {', '.join(sizes)} volumes in train, val and test; "
+            f"{len(self.info.subjects)} subjects, {self.info.parcels} parcels, "
+            f"modalities {list(self.info.modalities)})"
+        )
+
+
+def prepare(
+    runs: Iterable[Run],
+    tr_s: float,
+    features_hz: float | None = None,
+    *,
+    split: str | None = None,
+    atlas: str | None = None,
+    networks: Sequence[str] | None = None,
+    parcels: pd.DataFrame | None = None,
+    simulated: bool = False,
+    **settings: Any,
+) -> Data:
+    """Check, split, clean, scale and align runs. All that is fitted is fitted on `train`.
+
+    `split` is by default `given` when the runs have one, and otherwise `random`. `networks` names
+    each column's network, and `parcels` is a table like parcels.tsv. `settings` are those of a
+    data set in the config, such as `lag_tr`, `splitting` and `cleaning`.
+    """
+    settings |= {"splits": [split]} if split else {}
+    if atlas:
+        settings["parcellation"] = {**settings.get("parcellation", {}), "atlas": str(atlas)}
+    config = _config("prepare", settings)
+    dataset = config.datasets["runs"]
+    tables = tables_of(runs, tr_s, features_hz, dataset)
+    source, table = _parcels(tables, dataset.parcellation, networks, parcels)
+    tables = replace(tables, parcels=PARCELS, held={**tables.held, PARCELS: table})
+    raise_faults(Examination(tables, dataset.parcellation).faults)
+    study = Study("runs", tables, config)
+    if len(study.splits) > 1:
+        raise InputError(
+            "`prepare` makes one split. Name it in `split`, and call it once for each."
+        )
+
+    scans = {
+        (v.subject, v.run): held_series(v.scan, tables.held, table, dataset.parcellation)
+        for v, *_ in tables.runs
+    }
+    streams, recipes = _streams(tables)
+    plan = study.assembly(study.splits[0])
+    preparation, partitions = assemble(plan, scans, streams, list(table["network"]))
+    audit_split(partitions)
+    size, files = source.schaefer_size, [file.absolute() for file in source.files]
+    described = {
+        "data": "simulated" if simulated else "real",
+        "atlas": files[0].name if files else size and f"schaefer{size}",
+        "from_images": False,
+        "parcellation": dataset.parcellation,
+        "cleaning": dataset.cleaning,
+        "features": config.features.model_dump(exclude={"cache"}),
+        "modalities": recipes,
+    }
+    train, val, test = partitions.values()
+    atlas_files = {f"own/{index}": file for index, file in enumerate(files)}
+    return Data(plan.split, train, val, test, preparation.scalers, table, atlas_files, described)
+
+
+def _parcels(
+    tables: Tables,
+    settings: Parcellation,
+    networks: Sequence[str] | None,
+    labels: pd.DataFrame | None,
+) -> tuple[AtlasSource, pd.DataFrame]:
+    """The study's atlas, if one was named, and its parcels.tsv."""
+    array = parcel_array(tables.viewings[0].scan, tables.held)
+    named = "atlas" in settings.model_fields_set
+    source = AtlasSource(
+        files=settings.atlas_files,
+        schaefer_size=settings.schaefer_size if named else None,
+        labels=settings.labels,
+        labels_give_order=not named,
+        columns=array.parcels,
+    )
+    table = parcel_table(source, labels)
+    if networks is not None:
+        if len(networks) != (width := array.values.shape[1]):
+            raise InputError(
+                f"`networks` has {len(networks)} names, but {array.path} has {width} columns. Give "
+                "one name for each parcel, and one column."
+            )
+        positions = replace(array, values=np.arange(width)[None])
+        (columns,) = in_parcel_order(positions, list(table["id"]), list(table["name"]))
+        names = pd.Series(columns).map(dict(enumerate(map(str, networks))))
+        table["network"] = names.fillna(table["network"])
+    return source, table
+
+
+def _streams(tables: Tables) -> tuple[Streams, dict[str, dict[str, Any]]]:
+    """Each modality's streams, and the recipe by which a model makes more of them."""
+    streams: dict[str, dict[str, Stream]] = {}
+    recipes: dict[str, dict[str, Any]] = {}
+    held, stimuli = tables.held, tables.stimuli.values()
+    for name in tables.modalities:
+        if annotated := [stimulus for stimulus in stimuli if name in stimulus.events]:
+            columns = event_columns(read_events(tables.data(s.events[name])) for s in annotated)
+            streams[name] = {s.name: events_stream(s, name, held, columns) for s in annotated}
+            recipes[name] = {"events": columns}
+            continue
+        paths = {s.name: s.features[name] for s in stimuli if name in s.features}
+        hz = next(stimulus.features_hz for stimulus in stimuli if stimulus.features_hz)
+        frames = (held[p] for p in paths.values() if isinstance(held.get(p), pd.DataFrame))
+        header = [str(column) for column in next(frames, ())]
+        streams[name] = {s: ready_made_stream(path, held, hz, header) for s, path in paths.items()}
+        recipes[name] = {"ready_made_hz": hz} | ({"columns": header} if header else {})
+    return streams, recipes
+
+
+def fit(
+    model: str,
+    data: Data,
+    *,
+    seed: int = 0,
+    modalities: Sequence[str] | None = None,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    **settings: Any,
+) -> TrainedModel:
+    """Train on `train`, and make every choice on `val`.
+
+    `settings` are those of the model's section of `model_settings`, or that section's `preset`.
+    With `modalities`, it sees only those.
+    """
+    sections = {"preset": settings.pop("preset", "auto")} | ({model: settings} if settings else {})
+    config = _config(
+        "fit", {}, models=[model], seeds=[seed], model_settings=sections, compute={"device": device}
+    )
+    chosen = [modalities] if isinstance(modalities, str) else modalities
+    chosen = list(data.info.modalities if chosen is None else chosen)
+    require_known(chosen, data.info.modalities)
+    train, val = (samples.with_modalities(chosen) for samples in (data.train, data.val))
+    values, (seed,) = config.model_settings.of(model).model_dump(), config.seeds
+    forecaster = fit_model(model, train, val, values, seed, config.compute)
+    study = data.study | {"seed": seed}
+    fitted = TrainedModel.around(
+        forecaster, val, data.scalers, data.parcels, data.atlas_files, study
+    )
+    return replace(fitted, compute=config.compute)
+
+
+def evaluate(
+    model: TrainedModel,
+    data: Data,
+    horizons: Sequence[int] = (20,),
+    *,
+    prefix_tr: int = 1,
+    table: str = "scores",
+) -> pd.DataFrame:
+    """Score a model on `test` in every condition, and audit that it does not see the future.
+
+    Returns scores.tsv, or another `table` of the workflow's folder `scores`, such as `by_parcel`.
+    """
+    config = _config("evaluate", {}, horizons=np.ravel(horizons).tolist(), prefix_tr=prefix_tr)
+    horizons, prefix_tr, used = config.horizons, config.prefix_tr, model.info.modalities
+    if not _fitted_on(model, data):
+        raise InputError(
+            f"These data were not prepared as those of {model} were, so their test runs may be "
+            "among its training runs. Give the data that it was fitted on, or use `model.forecast`."
+        )
+    test, val = (samples.with_modalities(used) for samples in (data.test, data.val))
+    found = score_model(model.forecaster, test, val, horizons, prefix_tr)
+    found["audit"] = audit_model(model.forecaster, test, horizons[0], prefix_tr)
+    found["training"] = pd.DataFrame(model.forecaster.log)
+    key = {
+        "split": data.split,
+        "model": model.description.model,
+        "seed": model.description.seed,
+        "modalities": "all" if used == data.info.modalities else "+".join(used) or "none",
+    }
+    tables = tidy_tables({name: part.assign(**key) for name, part in found.items()}, data.parcels)
+    if table not in tables:
+        raise InputError(f"There is no table '{table}': {suggest(table, tables)}")
+    inputs = {data.split: data.scalers.inputs}
+    return labelled(table, tables[table], prefix_tr, inputs, data.study["data"])
+
+
+def _fitted_on(model: TrainedModel, data: Data) -> bool:
+    """Whether they share their subjects and the statistics of `train`, up to rounding."""
+    ours, theirs, subjects = model.scalers, data.scalers, data.info.subjects
+    if model.info.subjects[: len(subjects)] != subjects or {*ours.modalities} - {
+        *theirs.modalities
+    }:
+        return False
+    pairs = [(ours.subjects[name].scale, theirs.subjects[name].scale) for name in subjects]
+    pairs += [(ours.subjects[name].mean, theirs.subjects[name].mean) for name in subjects]
+    pairs += [
+        (ours.modalities[name].gain, theirs.modalities[name].gain) for name in ours.modalities
+    ]
+    alike = all(a.shape == b.shape and np.allclose(a, b, 1e-4, 1e-6, True) for a, b in pairs)
+    return alike and model.info.modalities.items() <= data.info.modalities.items()
+
+
+def _config(call: str, dataset: dict[str, Any], **values: Any) -> Config:
+    """Keyword arguments, checked as the config's keys of those names are."""
+    datasets = {"runs": {**dataset, "layout": "table", "root": "."}}
+    return parse_config({"datasets": datasets, **values}, f"neuroworld.{call}")
