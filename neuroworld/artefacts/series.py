@@ -23,7 +23,7 @@ class Series:
     keep: np.ndarray  # (T,) bool; False where censored or not at steady state
     confounds: np.ndarray  # (T, C) float32; C may be 0
     confound_names: tuple[str, ...]
-    precleaned: bool  # arrived as a parcel array, so it was cleaned elsewhere
+    precleaned: bool  # a parcel array with no confounds, and not in scanner units
 
 
 ARRAYS = ("values", "parcel_ids", "coverage", "keep", "confounds")

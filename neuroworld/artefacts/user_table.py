@@ -1,7 +1,6 @@
 """Users' text files and tables, as people and spreadsheets save them."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from neuroworld.errors import InputError, reading
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BLANKS = ("", "n/a", "na", "nan", "#n/a")  # in lower case
+MAX_MB, MAX_LINES, MAX_COLUMNS = 128, 1_000_000, 20_000
 HEAD_LINES = 30  # the header is among the first lines that hold anything
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 DECIMAL_COMMA = re.compile(r"[+−-]?\d*,\d+(?:[eE][+-]?\d+)?")
@@ -25,6 +25,11 @@ Rows = dict[int, list[str]]  # stripped cells, by the line on which their row st
 def read_text(path: Path) -> str:
     """UTF-8, UTF-16 or Windows-1252 text, with no byte-order mark and with `\\n` for line ends."""
     with reading(path, "text file"):
+        if (size_mb := path.stat().st_size / 1e6) > MAX_MB:
+            raise InputError(
+                f"{path} has {size_mb:,.0f} MB, and the limit for a text file is {MAX_MB}. Check "
+                "that it is the right file; save a large array as .npy."
+            )
         content = path.read_bytes()
     # With no sample to score, the first encoding that decodes the whole file wins.
     text = from_bytes(
@@ -35,17 +40,15 @@ def read_text(path: Path) -> str:
     return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_rows(source: Path | pd.DataFrame, name: Path | str) -> tuple[Rows, str]:
-    """Every row but the empty lines, and the delimiter: a tab, a semicolon or a comma."""
-    if isinstance(source, pd.DataFrame):
-        text = source.to_csv(sep="\t", na_rep="n/a", index=any(source.index.names))
-        delimiter = "\t"
-    else:
-        text = read_text(source)
-        head = [line for line in text.split("\n", 10 * HEAD_LINES)[:-1] if line.strip()]
-        head = head[:HEAD_LINES] or [text]
-        delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in head))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+def read_rows(text: str, name: Path | str, delimiter: str) -> Rows:
+    """Every row but the empty lines."""
+    lines = text.split("\n", MAX_LINES + 1)
+    if len(lines) > MAX_LINES + 1 or any(line.count(delimiter) >= MAX_COLUMNS for line in lines):
+        raise InputError(
+            f"{name} is over the limit for a table, of {MAX_LINES:,} lines and {MAX_COLUMNS:,} "
+            "columns. Check that it is the right file, and average or split it."
+        )
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     rows, line = {}, 1
     try:
         for cells in reader:
@@ -56,7 +59,16 @@ def read_rows(source: Path | pd.DataFrame, name: Path | str) -> tuple[Rows, str]
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: {error}. Close or remove the quote.") from error
-    return rows, delimiter
+    return rows
+
+
+def delimiter_of(text: str, otherwise: str = "") -> str:
+    """A tab, a semicolon or a comma; or `otherwise`, if given and most lines have none of them."""
+    head = [line for line in text.split("\n", 10 * HEAD_LINES)[:-1] if line.strip()]
+    head = head[:HEAD_LINES] or [text]
+    counts = {mark: sum(mark in line for line in head) for mark in "\t;,"}
+    mark = max(counts, key=counts.__getitem__)
+    return otherwise if otherwise and 2 * counts[mark] <= len(head) else mark
 
 
 def read_user_table(
@@ -67,9 +79,12 @@ def read_user_table(
     Titles above the header, blank rows and columns without a name are dropped. A DataFrame is read
     as if it had been saved, so its first row is line 2; messages call it `name`.
     """
-    name = name if isinstance(source, pd.DataFrame) else source
-    rows, delimiter = read_rows(source, name)
-    rows = {line: cells for line, cells in rows.items() if any(cells)}
+    if isinstance(source, pd.DataFrame):
+        text = source.to_csv(sep="\t", na_rep="n/a", index=any(source.index.names))
+        delimiter = "\t"
+    else:
+        name, delimiter = source, delimiter_of(text := read_text(source))
+    rows = {line: cells for line, cells in read_rows(text, name, delimiter).items() if any(cells)}
     header_line = _header_line(name, rows, required)
     headers = [header.lower() for header in rows[header_line]]
     body = {line: cells for line, cells in rows.items() if line > header_line}

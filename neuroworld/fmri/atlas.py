@@ -1,5 +1,6 @@
 """Label images in any format, the label at any place in a volume, and the mesh for maps."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +12,12 @@ from nibabel.affines import apply_affine
 from nibabel.gifti import GiftiImage
 
 from neuroworld.errors import InputError, reading
+from neuroworld.fmri.arrays import check_parcel_count
 from neuroworld.fmri.schaefer import fslr_labels, fslr_mesh_paths
+from neuroworld.fmri.spaces import check_left_then_right
 
 CORTEX = ("CIFTI_STRUCTURE_CORTEX_LEFT", "CIFTI_STRUCTURE_CORTEX_RIGHT")
+IMAGE_ENDING = r"\.(nii|img|hdr|mgh|mgz|head|brik|mnc)(\.gz|\.bz2)?$"
 
 
 class Grid(NamedTuple):
@@ -60,7 +64,7 @@ class Atlas:
     name: str
     volume: Volume | None = None
     surface: np.ndarray | None = None  # each vertex of the left hemisphere, then of the right
-    mesh: tuple[int, ...] = ()  # vertices in each hemisphere
+    mesh: tuple[int, ...] = ()  # vertices in each hemisphere; empty if no vertex has a label
     listed: tuple[int, ...] = ()  # ids in the file's own label table, which may have no vertex
 
     @property
@@ -71,15 +75,23 @@ class Atlas:
 
 
 def read_atlas(files: Sequence[Path]) -> Atlas:
-    """One NIfTI or CIFTI file, or .annot or GIFTI labels for one or both hemispheres."""
+    """One volume or CIFTI file, or .annot or GIFTI labels for one or both hemispheres."""
+    atlas = _read_labels(files)
+    check_parcel_count(atlas.name, len(atlas.ids))
+    return atlas
+
+
+def _read_labels(files: Sequence[Path]) -> Atlas:
     path = files[0]
+    if len(files) == 2:
+        check_left_then_right(*files)
     if len(files) == 2 or path.suffix in (".annot", ".gii"):
         sides = [_read_hemisphere(file) for file in files]
         if len(sides) == 2 and np.intersect1d(sides[0], sides[1]).any():  # each counts from 1
             sides[1] = np.where(sides[1] > 0, sides[1] + sides[0].max(), 0)
         return Atlas(str(path), surface=np.concatenate(sides), mesh=tuple(map(len, sides)))
     with reading(path, "label image"):
-        image = nib.load(path)
+        image = load_image(path)
         if isinstance(image, nib.Cifti2Image):
             return _read_cifti(path, image)
     volume = read_volume(path)
@@ -89,11 +101,60 @@ def read_atlas(files: Sequence[Path]) -> Atlas:
 def read_volume(path: Path) -> Volume:
     """A 3D image, turned to one orientation so that how it was stored cannot matter."""
     with reading(path, "3D image"):
-        image = nib.as_closest_canonical(nib.squeeze_image(nib.load(path)))
-        values = np.asanyarray(image.dataobj)
-    if values.ndim != 3:
-        raise InputError(f"{path} has shape {values.shape}. An atlas or mask is one 3D image.")
-    return Volume(values, Grid(values.shape, image.affine))
+        image = load_image(path)
+        if len(image.shape) < 3 or np.prod(image.shape[3:]) > 1:
+            raise InputError(f"{path} has shape {image.shape}. An atlas or mask is one 3D image.")
+        grid = grid_of(path, image)
+        values = np.asanyarray(image.dataobj).reshape(grid.shape)
+    order = nib.io_orientation(grid.affine)
+    values = nib.apply_orientation(values, order)
+    affine = grid.affine @ nib.orientations.inv_ornt_aff(order, grid.shape)
+    return Volume(values, Grid(values.shape, affine))
+
+
+def load_image(path: Path) -> Any:
+    """Its header alone."""
+    if path.is_dir() or not re.search(IMAGE_ENDING, path.name, re.I):
+        raise InputError(
+            f"{path} is not in an image format that is read: NIfTI, CIFTI, GIFTI, MGH, Analyze or "
+            "AFNI. Convert it to NIfTI, or save parcel series as .npy or .tsv."
+        )
+    image: Any = nib.load(path)
+    if image.get_data_dtype().kind not in "fiu":
+        raise InputError(f"{path} holds complex or colour values. Give real numbers.")
+    return image
+
+
+def grid_of(path: Path, image: Any) -> Grid:
+    """Where the voxels lie, unless the file leaves that to be guessed."""
+    if fault := _orientation_fault(path, image):
+        raise InputError(
+            f"{path} {fault}, so its place in the head would be a guess. Save it as NIfTI with "
+            "the right affine as both sform and qform (nibabel's `set_sform`, or `fslorient`)."
+        )
+    return Grid(tuple(map(int, image.shape[:3])), image.affine)
+
+
+def _orientation_fault(path: Path, image: Any) -> str | None:
+    if not np.isfinite(image.affine).all() or not np.linalg.det(image.affine):
+        return "has an affine that cannot be inverted"
+    if isinstance(image, nib.Nifti1Pair):
+        (sform, s_code), (qform, q_code) = image.get_sform(True), image.get_qform(True)
+        if not (s_code and q_code):
+            return None if s_code or q_code else "has no orientation (qform and sform codes are 0)"
+        s_axes, q_axes = ("".join(map(str, nib.aff2axcodes(form))) for form in (sform, qform))
+        if s_axes != q_axes:
+            return f"has axes {s_axes} by its sform but {q_axes} by its qform"
+        # Forms into different spaces differ by a registration, and code 2 names no one space.
+        apart_mm = np.linalg.norm((sform - qform) @ [*np.divide(image.shape[:3], 2), 1])
+        if s_code == q_code != 2 and apart_mm > nib.affines.voxel_sizes(sform).max():
+            return f"has a qform and an sform that name one space but lie {apart_mm:.0f} mm apart"
+    elif isinstance(image, nib.AnalyzeImage) and not path.with_suffix(".mat").exists():
+        return "is in the Analyze format, which does not record left and right"
+    elif isinstance(image, nib.MGHImage):
+        with nib.openers.ImageOpener(str(path)) as file:  # nibabel overwrites this flag
+            return None if any(file.read(30)[28:]) else "has no orientation (goodRASFlag is 0)"
+    return None
 
 
 def cifti_points(brain: Any) -> tuple[tuple[int, int], np.ndarray]:
@@ -118,7 +179,7 @@ def _read_cifti(path: Path, image: Any) -> Atlas:
         values[tuple(brain.voxel[brain.volume_mask].T)] = labels[brain.volume_mask]
         volume = Volume(values, Grid(values.shape, brain.affine))
     listed = tuple(maps.label[0]) if isinstance(maps, nib.cifti2.LabelAxis) else ()
-    return Atlas(str(path), volume, surface, mesh, listed)
+    return Atlas(str(path), volume, surface, mesh if surface.any() else (), listed)
 
 
 def _read_hemisphere(path: Path) -> np.ndarray:

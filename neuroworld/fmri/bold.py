@@ -1,6 +1,6 @@
 """Open a BOLD image by its headers, and stream its values in the order they are stored."""
 
-import re
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,11 +15,13 @@ from isal import igzip
 
 from neuroworld.artefacts.rows import Scan
 from neuroworld.errors import InputError, reading
-from neuroworld.fmri.atlas import Grid, cifti_points
+from neuroworld.fmri.atlas import Grid, cifti_points, grid_of, load_image
 from neuroworld.fmri.schaefer import FSLR_VERTICES, fslr_cortex, wheel_file
+from neuroworld.fmri.spaces import check_left_then_right
 
 TILE_VALUES = 2**20
-SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+SECONDS = {16: 1e-3, 24: 1e-6}  # by the time bits of NIfTI's `xyzt_units`
+GZIP = (".gz", ".mgz")
 
 
 class Tile(NamedTuple):
@@ -47,25 +49,20 @@ class Bold:
 def open_bold(scan: Scan) -> Bold:
     if scan.volume_files:
         return _open_vectors([scan.bold[0] / f"{i}.npy" for i in range(*scan.volume_files)])
-    parts = [
-        _open_gifti(path) if path.suffix == ".gii" else _open_nifti(path) for path in scan.bold
-    ]
-    return parts[0] if len(parts) == 1 else _join_hemispheres(*parts)
+    paired = len(scan.bold) == 2
+    if paired:
+        check_left_then_right(*scan.bold)
+    parts = [_open_gifti(p) if p.suffix == ".gii" else _open_image(p, paired) for p in scan.bold]
+    return _join_hemispheres(*parts) if paired else parts[0]
 
 
 def _join_hemispheres(left: Bold, right: Bold) -> Bold:
-    pair = f"{left.path} and {right.path}"
-    sides = [
-        re.findall(r"(?:^|[._]|hemi-)([lr])h?[._]", b.path.name.lower()) for b in (left, right)
-    ]
-    if left.path == right.path or sides[0] == ["r"] or sides[1] == ["l"]:
-        raise InputError(f"{pair} are not left and right. List the left hemisphere first.")
     if left.volumes != right.volumes:
         raise InputError(
-            f"{pair} have {left.volumes} and {right.volumes} volumes. Pair the files of one run."
+            f"{left.path} and {right.path} have {left.volumes} and {right.volumes} volumes. "
+            "Pair the files of one run."
         )
-    # FreeSurfer folds the vertices into a NIfTI grid, in the order in which voxels are stored.
-    mesh = tuple(int(np.prod(b.grid.shape)) if b.grid else sum(b.mesh) for b in (left, right))
+    mesh = (sum(left.mesh), sum(right.mesh))
 
     def tiles() -> Iterator[Tile]:
         yield from left.tiles()
@@ -74,22 +71,31 @@ def _join_hemispheres(left: Bold, right: Bold) -> Bold:
     return Bold(left.path, left.volumes, tiles, left.header_tr_s, mesh=mesh)
 
 
-def _open_nifti(path: Path) -> Bold:
-    with reading(path, "NIfTI or CIFTI file"):
-        image: Any = nib.load(path)
+def _open_image(path: Path, hemisphere: bool) -> Bold:
+    """FreeSurfer folds the vertices of a `hemisphere` into a grid, in the order it is stored."""
+    with reading(path, "image"):
+        image = load_image(path)
+        if isinstance(image, nib.Minc1Image):
+            raise InputError(f"{path} is in the MINC format. Convert runs to NIfTI with `mnc2nii`.")
         data = image.dataobj
         _check_complete(path, data)
         if isinstance(image, nib.Cifti2Image):
             return _open_cifti(path, image)
-    if not isinstance(image, nib.Nifti1Image) or len(image.shape) != 4:
-        raise InputError(f"{path} has shape {data.shape}, so it is no BOLD run. Give a 4D NIfTI.")
-    volumes, voxels = data.shape[3], int(np.prod(data.shape[:3]))
+        shape = tuple(map(int, data.shape))
+        volumes, points = math.prod(shape[3:]), math.prod(shape[:3])
+        if volumes not in shape[3:]:
+            raise InputError(f"{path} has shape {shape}, so it is no BOLD run. Give a 4D image.")
+        grid = None if hemisphere else grid_of(path, image)
 
     def tiles() -> Iterator[Tile]:
-        return (Tile(first, 0, rows) for first, rows in _stored_rows(path, data, volumes, voxels))
+        return (Tile(first, 0, rows) for first, rows in _stored_rows(path, data, volumes, points))
 
-    tr_s = float(image.header.get_zooms()[3]) * SECONDS.get(image.header.get_xyzt_units()[1], 1.0)
-    return Bold(path, volumes, tiles, tr_s or None, grid=Grid(data.shape[:3], image.affine))
+    tr_s = float(image.header.get_zooms()[3])
+    if isinstance(image, nib.Nifti1Pair):
+        tr_s *= SECONDS.get(int(image.header["xyzt_units"]) & 56, 1.0)
+    elif isinstance(image, nib.MGHImage):
+        tr_s *= 1e-3
+    return Bold(path, volumes, tiles, tr_s or None, grid, (points,) if hemisphere else ())
 
 
 def _open_cifti(path: Path, image: Any) -> Bold:
@@ -103,21 +109,23 @@ def _open_cifti(path: Path, image: Any) -> Bold:
         return (Tile(0, first, rows.T) for first, rows in stored)
 
     mesh, vertices = cifti_points(brain)
-    voxels = brain.voxel[brain.volume_mask]
-    voxels_mm = nib.affines.apply_affine(brain.affine, voxels) if len(voxels) else None
+    voxels = brain.voxel[vertices < 0]
+    voxels_mm = nib.affines.apply_affine(brain.affine, voxels) if brain.volume_mask.any() else None
     return Bold(path, volumes, tiles, time.step or None, None, mesh, vertices, voxels_mm)
 
 
 def _stored_rows(path: Path, data: Any, rows: int, width: int) -> Iterator[tuple[int, np.ndarray]]:
     """Scaled blocks of whole rows, each with the index of its first, in one pass over the file."""
     buffer = np.empty((min(rows, max(1, TILE_VALUES // width)), width), data.dtype)
-    with reading(path, "NIfTI or CIFTI file"), _open_bytes(path) as file:
+    with reading(path, "image"), _open_bytes(Path(data.file_like)) as file:
         file.read(data.offset)
         for first in range(0, rows, len(buffer)):
             block = buffer[: rows - first]
             if file.readinto(block.reshape(-1).view(np.uint8)) < block.nbytes:
                 raise EOFError("it ends early")
-            if (data.slope, data.inter) != (1, 0):
+            if (factors := getattr(data, "scaling", None)) is not None:  # AFNI's, one a volume
+                block = block * factors[first : first + len(block), None]
+            elif (data.slope, data.inter) != (1, 0):
                 block = block * np.float64(data.slope) + data.inter
                 if data.inter and data.dtype.kind in "iu":  # the step that stands for zero
                     block[np.abs(block) <= abs(data.slope) / 2] = 0
@@ -126,18 +134,18 @@ def _stored_rows(path: Path, data: Any, rows: int, width: int) -> Iterator[tuple
 
 
 def _open_bytes(path: Path) -> Any:
-    return igzip.open(path, "rb") if path.suffix == ".gz" else path.open("rb")
+    return igzip.open(path, "rb") if path.suffix in GZIP else nib.openers.Opener(str(path)).fobj
 
 
 def _check_complete(path: Path, data: Any) -> None:
-    expected = data.offset + int(np.prod(data.shape)) * data.dtype.itemsize
-    if path.suffix != ".gz":
-        if path.stat().st_size < expected:
-            raise EOFError(f"it has {path.stat().st_size} of {expected} bytes")
+    stored, (*others, rows) = Path(data.file_like), map(int, data.shape)
+    expected = data.offset + math.prod(others) * rows * data.dtype.itemsize
+    if stored.suffix not in (*GZIP, ".bz2"):
+        if stored.stat().st_size < expected:
+            raise EOFError(f"it has {stored.stat().st_size} of {expected} bytes")
     # Gzip ends with its length modulo 4 GB, unless it was written in several members.
-    elif int.from_bytes(_last_bytes(path, 4), "little") != expected % 2**32:
-        rows = data.shape[-1]
-        deque(_stored_rows(path, data, rows, int(np.prod(data.shape)) // rows), maxlen=0)
+    elif int.from_bytes(_last_bytes(stored, 4), "little") != expected % 2**32:
+        deque(_stored_rows(path, data, rows, math.prod(others)), maxlen=0)
 
 
 def _last_bytes(path: Path, count: int) -> bytes:
@@ -153,6 +161,8 @@ def _open_gifti(path: Path) -> Bold:
         elements = (element for _, element in iterparse(file, ["start"]))
         arrays = int(next(elements).attrib["NumberOfDataArrays"])
         first = next(element for element in elements if element.tag == "DataArray").attrib
+        if first["Intent"].endswith(("POINTSET", "TRIANGLE", "LABEL")):
+            raise InputError(f"{path} holds a mesh or labels. Give the run's .func.gii file.")
         volumes = arrays * int(first.get("Dim1", 1))
         vertices = int(first["Dim0"])
 

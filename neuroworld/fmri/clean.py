@@ -1,19 +1,23 @@
 """Clean and scale one subject's parcel series without looking ahead or at held-out data."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from neuroworld.artefacts.rows import PARTITIONS
 from neuroworld.artefacts.scalers import BoldScaler
 from neuroworld.artefacts.series import Series
+from neuroworld.errors import raise_faults
 from neuroworld.fmri.settings import Cleaning
+from neuroworld.fmri.units import MIN_VOLUMES, Units, is_dust, measure
 
 UNUSED = -1  # the partition of a volume that no split uses; others hold an index into PARTITIONS
 TRAIN = PARTITIONS.index("train")
 RESTART_S = 30.0  # a drift estimate older than this is no longer one
+RUN_RATIO, PARCEL_RATIO = 5.0, 100.0  # beyond these, a run or a parcel is in other units
 
 
 @dataclass(frozen=True)
@@ -25,11 +29,55 @@ class Filtered:
     valid: np.ndarray  # (T,)
 
 
-def mode_of(series: Series, settings: Cleaning) -> str:
+def mode_of(series: Series | Units, settings: Cleaning) -> str:
     """The cleaning that a run gets. Only here is `auto` resolved."""
     if settings.mode == "auto":
         return "scale" if series.precleaned else "past-only"
     return settings.mode
+
+
+def units_of(series: Series, names: Sequence[str] = ()) -> Units | None:
+    """By parcel id or `names`; None for a run too short to tell."""
+    if series.keep.sum() < MIN_VOLUMES:
+        return None
+    index = pd.Index(names or series.parcel_ids)
+    level, spread, step = (pd.Series(row, index) for row in measure(series.values[series.keep]))
+    return Units(level, spread, step.where(step > 0), series.precleaned)
+
+
+def require_same_units(runs: Mapping[str, Series], settings: Cleaning) -> None:
+    """One subject's runs, by the names that messages give them."""
+    measured = {name: units for name, series in runs.items() if (units := units_of(series))}
+    raise_faults(unit_faults(measured, settings))
+
+
+def unit_faults(runs: Mapping[str, Units], settings: Cleaning) -> list[str]:
+    """One scaler serves all of a subject's runs, so each is compared with a typical one."""
+    if settings.mode == "whole-run" or not runs:
+        return []
+    ranked = sorted(runs, key=lambda name: (runs[name].precleaned, runs[name].step.median()))
+    typical = runs[reference := ranked[len(ranked) // 2]]
+    faults = []
+    for name, run in runs.items():
+        if (ratios := (run.step / typical.step).dropna()).empty:
+            continue
+        odd = ratios[~ratios.between(1 / PARCEL_RATIO, PARCEL_RATIO)]
+        offset_sd = ((run.level - typical.level).abs() / typical.spread).median()
+        keeps_level = "scale" in (mode_of(run, settings), mode_of(typical, settings))
+        if not 1 / RUN_RATIO <= ratios.median() <= RUN_RATIO:
+            fault, mode = f"it varies {ratios.median():.3g} times as much", "whole-run"
+        elif len(odd):
+            fault = f"its parcel {odd.index[0]} varies {odd.iloc[0]:.3g} times as much"
+            mode = "whole-run"
+        elif keeps_level and offset_sd > RUN_RATIO:
+            fault, mode = f"its baseline is {offset_sd:.3g} deviations away", "past-only"
+        else:
+            continue
+        faults.append(
+            f"{name} is in other units than {reference}: {fault}. Prepare all of a subject's runs "
+            f"in the same way, or set `cleaning.mode: {mode}`."
+        )
+    return faults
 
 
 class DriftFilter:
@@ -136,7 +184,7 @@ def fit_scaler(runs: Sequence[Filtered], partitions: Sequence[np.ndarray]) -> Bo
     for run, rows in chosen:
         squares += np.nansum((run.values[rows] - _design(run, names)[rows] @ solution) ** 2, axis=0)
     scale = np.sqrt(squares / np.maximum(gram[:, -1, -1], 1))
-    scale[scale <= 1e-7 * np.abs(solution[-1])] = np.nan
+    scale[(scale <= 1e-7 * np.abs(solution[-1])) | is_dust(scale)] = np.nan
     return BoldScaler(names, solution[:-1], solution[-1], scale)
 
 

@@ -1,31 +1,32 @@
-"""Choose confound columns, and the volumes to keep, from fMRIPrep's table and a censor list."""
+"""Choose the confounds to remove, and censor by motion, from a table such as fMRIPrep's."""
 
 import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from neuroworld.artefacts.rows import Scan
-from neuroworld.artefacts.user_table import (
-    numbers,
-    parse_numbers,
-    read_rows,
-    read_text,
-    read_user_table,
-)
+from neuroworld.artefacts.user_table import numbers, read_text, read_user_table
 from neuroworld.errors import InputError, reading
+from neuroworld.fmri.arrays import read_numbers
+from neuroworld.fmri.censoring import Table, volumes_to_keep
 from neuroworld.fmri.settings import Parcellation
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 TISSUE = ("white_matter", "csf")
 COMPONENTS = 5  # of anatomical CompCor
-DIFFERENCE = "derivative|framewise_displacement|dvars|rmsd"  # undefined at volume 0
-
-Table: TypeAlias = Path | pd.DataFrame | np.ndarray | None
+DIFFERENCE = "derivative|displacement|dvars|rmsd"  # undefined at volume 0
+# What early versions of fMRIPrep called the columns, in lower case.
+OLD_NAMES = {
+    "^([xyz])$": r"trans_\1",
+    "^rot([xyz])$": r"rot_\1",
+    "^(white|global|std|framewise)(matter|signal|dvars|displacement)$": r"\1_\2",
+    "^nonsteadystateoutlier": "non_steady_state_outlier",
+    "^acompcor": "a_comp_cor_",
+}
 
 
 def _expanded(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -47,35 +48,41 @@ class Nuisance:
     confounds: np.ndarray  # (T, C) float32, finite
     names: tuple[str, ...]
     keep: np.ndarray  # (T,) bool
+    stored: np.ndarray  # (T,) bool; False for a censored volume that was deleted from the run
 
 
-def read_nuisance(scan: Scan, volumes: int, settings: Parcellation) -> Nuisance:
+def read_nuisance(scan: Scan, rows: int, settings: Parcellation) -> Nuisance:
     """A scan with no confounds table has no confounds."""
-    return nuisance_of(scan.bold[0], volumes, settings, scan.confounds, scan.censor)
+    return nuisance_of(scan.bold[0], rows, settings, scan.confounds, scan.censor)
 
 
 def nuisance_of(
-    run: Path | str, volumes: int, settings: Parcellation, source: Table, censor: Table
+    run: Path | str, rows: int, settings: Parcellation, source: Table, censor: Table
 ) -> Nuisance:
-    """From files or arrays. All the columns of a confounds array that names none are used."""
-    keep = np.ones(volumes, bool) if censor is None else _read_censor_list(censor, run, volumes)
+    """For a run of so many `rows`. All the columns of a table that names none are confounds."""
+    keep = volumes_to_keep(censor, run, rows)
+    volumes, stored = len(keep), keep | (len(keep) == rows)
     if source is None:
         if _motion_limits(settings) and censor is None:
             raise InputError(
                 f"{run} has no confounds table, which motion censoring needs. Give it "
                 "`confounds` or `censor`, or turn motion censoring off under `parcellation`."
             )
-        return Nuisance(np.zeros((volumes, 0), np.float32), (), keep)
+        return Nuisance(np.zeros((volumes, 0), np.float32), (), keep, stored)
     path = source if isinstance(source, Path) else f"the confounds table of {run}"
     chosen = settings.confounds
-    table = read_user_table(source if isinstance(source, Path) else pd.DataFrame(source), name=path)
+    table = _read_table(source, path)
     if all(name.isdecimal() for name in table.columns) and chosen != "none":
         chosen = tuple(table.columns)
-    _check_length(path, len(table), volumes)
+    if len(table) != volumes:
+        raise InputError(
+            f"{path} has {len(table)} rows, but its run has {volumes} volumes. Check that it "
+            "belongs to this run. If volumes were deleted from the run, list them as `censor`."
+        )
     settling = np.zeros(volumes, bool)
     for name in table.columns[table.columns.str.startswith("non_steady_state_outlier")]:
         settling |= numbers(table, name, path) > 0
-    keep &= ~settling
+    keep = keep & ~settling
     for name, limit in _motion_limits(settings).items():
         keep &= ~(_column(table, name, path, settling) > limit)
 
@@ -90,7 +97,19 @@ def nuisance_of(
     for index, name in enumerate(columns):
         confounds[:, index] = _column(table, name, path, settling)
     keep &= ~np.isnan(confounds).any(axis=1)
-    return Nuisance(np.nan_to_num(confounds), names, keep)
+    return Nuisance(np.nan_to_num(confounds), names, keep, stored)
+
+
+def _read_table(source: Table, name: Path | str) -> pd.DataFrame:
+    """Columns with old names also get today's."""
+    if isinstance(source, Path) and not re.search("[a-df-z]", read_text(source), re.I):
+        source = read_numbers(source)  # no header, as SPM, FSL and AFNI write motion
+    table = read_user_table(source if isinstance(source, Path) else pd.DataFrame(source), name=name)
+    renamed = table.columns
+    for pattern, replacement in OLD_NAMES.items():
+        renamed = renamed.str.replace(pattern, replacement, regex=True)
+    pairs = zip(table.columns, renamed, strict=True)
+    return table.assign(**{new: table[old] for old, new in pairs if new not in table})
 
 
 def _motion_limits(settings: Parcellation) -> dict[str, float]:
@@ -104,6 +123,12 @@ def _motion_limits(settings: Parcellation) -> dict[str, float]:
 
 def _column(table: pd.DataFrame, name: str, path: Path | str, settling: np.ndarray) -> np.ndarray:
     """NaN is left only at volume 0 and before steady state."""
+    base, _, ending = name.rpartition("_")
+    if name not in table and ending == "power2":  # older tables lack these
+        return _column(table, base, path, settling) ** 2
+    if name not in table and ending == "derivative1":
+        values = _column(table, base, path, settling)
+        return np.diff(values, prepend=values[0])
     if name not in table:
         raise InputError(
             f"{path} has no column '{name}'. Add it, or choose other confounds or censoring under "
@@ -124,44 +149,15 @@ def _column(table: pd.DataFrame, name: str, path: Path | str, settling: np.ndarr
 def _components(table: pd.DataFrame, path: Path | str) -> tuple[str, ...]:
     """The leading components of the combined white-matter and CSF mask."""
     names = [name for name in table.columns if name.startswith("a_comp_cor_")]
-    if isinstance(path, str):
-        raise InputError(f"`compcor` needs the JSON sidecar of {path}. Give the table's file.")
-    sidecar = path.with_suffix(".json")
-    with reading(sidecar, "JSON sidecar"):  # older tables number three masks' components together
-        described = json.loads(read_text(sidecar))
-        names = [name for name in names if described.get(name, {}).get("Mask") == "combined"]
+    if "acompcor00" not in table:  # later tables number three masks' components together
+        if isinstance(path, str):
+            raise InputError(f"`compcor` needs the JSON sidecar of {path}. Give the table's file.")
+        with reading(sidecar := path.with_suffix(".json"), "JSON sidecar"):
+            described = json.loads(read_text(sidecar))
+            names = [name for name in names if described.get(name, {}).get("Mask") == "combined"]
     if len(names) < COMPONENTS:
         raise InputError(
             f"{path} has {len(names)} anatomical CompCor components of the combined mask, and "
             f"`compcor` needs {COMPONENTS}. Choose another strategy."
         )
     return tuple(sorted(names, key=lambda name: int(name.rpartition("_")[2]))[:COMPONENTS])
-
-
-def _read_censor_list(source: Table, run: Path | str, volumes: int) -> np.ndarray:
-    if isinstance(source, Path):
-        name, cells = str(source), [c for row in read_rows(source, source)[0].values() for c in row]
-        cells = " ".join(cells).lower().split()
-    else:
-        name, cells = (
-            f"the censor list of {run}",
-            [str(1 * v) for v in np.asarray(source).ravel().tolist()],
-        )
-    # Any other header could mean that 1 marks an outlier.
-    cells = cells[1:] if cells[:1] == ["keep"] else cells
-    marks, _ = parse_numbers(cells, "")
-    if len(strays := np.flatnonzero(~np.isin(marks, (0, 1)))):
-        raise InputError(
-            f"{name} holds '{cells[strays[0]]}'. A censor list has one line per volume, 1 to keep "
-            "it and 0 to censor it, and no header but `keep`."
-        )
-    _check_length(name, len(marks), volumes)
-    return marks == 1
-
-
-def _check_length(path: Path | str, rows: int, volumes: int) -> None:
-    if rows != volumes:
-        raise InputError(
-            f"{path} has {rows} rows, but its run has {volumes} volumes. "
-            "Check that it belongs to this run and has one row per volume."
-        )

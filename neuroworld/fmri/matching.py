@@ -1,7 +1,10 @@
 """The atlas that is in each run's space; one in another space is refused."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from nibabel.affines import obliquity
 
 from neuroworld.artefacts.rows import Scan
 from neuroworld.errors import InputError
@@ -9,7 +12,9 @@ from neuroworld.fmri.atlas import Atlas, read_atlas
 from neuroworld.fmri.bold import Bold
 from neuroworld.fmri.schaefer import FSLR_SIZES, FSLR_VERTICES, fslr_labels
 from neuroworld.fmri.settings import Parcellation
-from neuroworld.fmri.spaces import MESHES, MNI_TEMPLATES, named_space
+from neuroworld.fmri.spaces import MESHES, MNI_TEMPLATES, NATIVE_SPACES, named_space
+
+OBLIQUE_RAD = 1e-3
 
 
 def schaefer_space(scan: Scan, bold: Bold) -> str:
@@ -40,17 +45,38 @@ def schaefer_space(scan: Scan, bold: Bold) -> str:
 def check_own_atlas(
     scan: Scan, bold: Bold, atlas: Atlas, files: Sequence[Path], declared_space: str | None
 ) -> None:
-    """Meshes must be equal in size. Templates are compared where both are named."""
+    """Meshes must be equal in size. The spaces of voxels are compared where both are known."""
     ours, theirs = _place(bold.mesh), _place(atlas.mesh)
-    if bold.grid and not atlas.mesh:
-        spaces = named_space(bold.path, scan.space), named_space(files[0], declared_space)
-        if all(spaces):
-            ours, theirs = (f"voxels in {space}" for space in spaces)
+    cifti = atlas.volume is not None and atlas.surface is not None
+    if cifti and bold.voxels_mm is not None and not (atlas.mesh and any(bold.mesh)):
+        return  # the atlas or the run is subcortical
+    if not atlas.mesh and (space := volume_space(scan, bold)):
+        stated = named_space(files[0], declared_space)
+        if cifti and stated in (None, "fsLR"):
+            stated = "MNI152NLin6Asym"  # where the standard grayordinates' voxels are
+        if space in NATIVE_SPACES:
+            people = [re.findall(r"sub-([a-zA-Z0-9]+)", path.name) for path in (bold.path, *files)]
+            template = re.search("MNI|Schaefer|tlrc", files[0].name, re.I)
+            if stated in (None, *NATIVE_SPACES) and all(people) and people[0] != people[1]:
+                stated = f"the native space of sub-{people[1][0]}"
+            elif stated in NATIVE_SPACES and "scanner" in (space, stated):
+                stated = space
+            stated = stated or ("a template" if template and not people[1] else None)
+        if stated:
+            ours, theirs = f"voxels in {space}", f"voxels in {stated}"
     if ours != theirs:
         raise InputError(
             f"{bold.path} has {ours}, but the atlas {atlas.name} has {theirs}. "
-            "Use the atlas's version for the run's space."
+            "Use the atlas's version for the run's space, or correct `space` or `atlas_space`."
         )
+
+
+def volume_space(scan: Scan, bold: Bold) -> str | None:
+    """The space that a volume names, or else `scanner` if it is oblique, as no template is."""
+    if bold.grid is None:
+        return None
+    oblique = obliquity(bold.grid.affine).max() > OBLIQUE_RAD
+    return named_space(bold.path, scan.space) or ("scanner" if oblique else None)
 
 
 def _place(mesh: tuple[int, ...]) -> str:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +18,22 @@ from neuroworld.artefacts.stamps import stamped
 from neuroworld.artefacts.store import digest, file_digest, slug
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError, raise_faults
-from neuroworld.fmri.arrays import ParcelArray, as_parcel_array, in_parcel_order, open_array
+from neuroworld.fmri.arrays import (
+    ParcelArray,
+    as_parcel_array,
+    check_is_bold,
+    in_parcel_order,
+    open_array,
+)
 from neuroworld.fmri.atlas import Atlas, Grid, Volume, read_atlas, read_volume
 from neuroworld.fmri.bold import Bold, Tile, open_bold
-from neuroworld.fmri.confounds import Nuisance, Table, nuisance_of, read_nuisance
+from neuroworld.fmri.censoring import Table
+from neuroworld.fmri.confounds import Nuisance, nuisance_of, read_nuisance
 from neuroworld.fmri.matching import Atlases, check_own_atlas
 from neuroworld.fmri.schaefer import FSLR_VERTICES, fslr_cortex, schaefer_size_in_name
 from neuroworld.fmri.settings import Parcellation
 from neuroworld.fmri.spaces import is_parcel_array
+from neuroworld.fmri.units import MIN_VOLUMES, in_scanner_units, is_dust, measure
 from neuroworld.settings import Job
 
 log = logging.getLogger("neuroworld")
@@ -73,7 +82,7 @@ def _warn_of_gaps(name: str, scan: Scan, series: Series, settings: Parcellation)
         log.warning(
             "%s: %d of %d parcels have too little data.", name, masked, len(series.coverage)
         )
-    if not (scan.confounds or is_parcel_array(scan) or settings.confounds == "none"):
+    if not (scan.confounds or series.precleaned or settings.confounds == "none"):
         log.warning("%s has no confounds table, so no confound is removed.", name)
 
 
@@ -99,7 +108,7 @@ def parcellate_scan(
     ids, bold = parcels["id"].to_numpy(np.int64), open_bold(scan)
     nuisance = read_nuisance(scan, bold.volumes, settings)
     values, coverage = average_image(bold, atlas_for(scan, bold), ids, scan.mask)
-    return _series(bold.path, values, ids, coverage, nuisance, settings, precleaned=False)
+    return _series(bold.path, values, ids, coverage, nuisance, settings)
 
 
 def array_series(
@@ -115,13 +124,20 @@ def array_series(
     It has a column for each row of `parcels` (`id` and `name`), or else for each of its own.
     """
     array = bold if isinstance(bold, ParcelArray) else as_parcel_array(bold, name)
+    check_is_bold(array)
     ids, names = array.parcels if parcels is None else (parcels["id"], parcels["name"])
     values = in_parcel_order(array, list(ids), [] if names is None else list(names))
     coverage = (np.isfinite(values) & (values != 0)).any(axis=0).astype(float)
     settings = settings or Parcellation()
     nuisance = nuisance_of(array.path, len(values), settings, confounds, censor)
-    ids = np.array(ids, np.int64)
-    return _series(array.path, values, ids, coverage, nuisance, settings, precleaned=True)
+    if array.has_gaps and nuisance.stored.all():
+        raise InputError(
+            f"{array.path} has times or row numbers that skip, so volumes were deleted from it. "
+            "Put them back as rows of NaN, or give the list of them as `censor`."
+        )
+    series = _series(array.path, values, np.array(ids, np.int64), coverage, nuisance, settings)
+    raw = series.keep.any() and in_scanner_units(*measure(series.values[series.keep])[:2])
+    return replace(series, precleaned=confounds is None and not raw)
 
 
 def _series(
@@ -131,25 +147,25 @@ def _series(
     coverage: np.ndarray,
     nuisance: Nuisance,
     settings: Parcellation,
-    precleaned: bool,
 ) -> Series:
-    """Mask the parcels with too little data, and censor the volumes with a hole in another."""
+    """Mask parcels with too little data or none but rounding. Censor volumes that lack data."""
     covered = (coverage > 0) & (coverage >= settings.min_coverage)
     if not covered.any():
         raise InputError(
             f"{name} has data in {settings.min_coverage:.0%} of no parcel. Check that it "
             "is not empty, and that it is in the same space as its mask and the atlas."
         )
-    finite = np.isfinite(values)
-    return Series(
-        values=np.where(covered, np.where(finite, values, 0), np.nan).astype(np.float32),
-        parcel_ids=ids,
-        coverage=coverage.astype(np.float32),
-        keep=nuisance.keep & finite[:, covered].all(axis=1),
-        confounds=nuisance.confounds,
-        confound_names=nuisance.names,
-        precleaned=precleaned,
-    )
+    full = np.zeros((len(nuisance.keep), len(ids)), np.float32)
+    full[nuisance.stored] = values
+    finite = np.isfinite(full)
+    full[~finite] = 0
+    # AFNI censors a volume by writing zeros throughout.
+    keep = nuisance.keep & finite[:, covered].all(axis=1) & full[:, covered].any(axis=1)
+    if keep.sum() >= MIN_VOLUMES:
+        covered &= ~is_dust(np.ptp(full[keep], axis=0) * covered)
+    full[:, ~covered] = np.nan
+    coverage = coverage.astype(np.float32)
+    return Series(full, ids, coverage, keep, nuisance.confounds, nuisance.names, precleaned=False)
 
 
 def average_image(
@@ -185,16 +201,19 @@ def _surface_labels(bold: Bold, atlas: Atlas) -> tuple[np.ndarray, np.ndarray]:
     """Each point's label, and whether it counts against coverage when it has no data."""
     assert atlas.surface is not None
     labels, expected = atlas.surface, np.ones(len(atlas.surface), bool)
-    if bold.mesh == (FSLR_VERTICES, FSLR_VERTICES):
+    if atlas.mesh == (FSLR_VERTICES, FSLR_VERTICES):
         # HCP's medial wall is wider than Schaefer's, and takes over half of a dozen parcels.
         expected = np.isin(np.arange(len(labels)), fslr_cortex())
     if bold.vertices is None:
         return labels, expected
     on_cortex = bold.vertices >= 0
-    labels = np.where(on_cortex, labels[bold.vertices], 0)
+    labels, counted = np.zeros(len(on_cortex), labels.dtype), ~on_cortex
+    if atlas.mesh:
+        vertices = bold.vertices[on_cortex]
+        labels[on_cortex], counted[on_cortex] = atlas.surface[vertices], expected[vertices]
     if atlas.volume and bold.voxels_mm is not None:
         labels[~on_cortex] = atlas.volume.at(bold.voxels_mm)
-    return labels, expected[bold.vertices] | ~on_cortex
+    return labels, counted
 
 
 def _share_in_view(labels: Volume, grid: Grid, ids: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from neuroworld.artefacts.store import copy_file, file_digest
 from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.artefacts.user_table import BLANKS, numbers, read_text, read_user_table
 from neuroworld.errors import InputError
-from neuroworld.fmri.arrays import open_array
+from neuroworld.fmri.arrays import check_parcel_count, open_array
 from neuroworld.fmri.atlas import read_atlas
 from neuroworld.fmri.schaefer import (
     FSLR_SIZES,
@@ -90,6 +90,7 @@ def read_labels(source: Path | pd.DataFrame) -> pd.DataFrame:
     table, path = _read_with_ids(source), source if isinstance(source, Path) else IN_MEMORY
     if "name" not in table:
         table = table.rename(columns={"label": "name"})
+    check_parcel_count(path, len(table))
     ids = numbers(table, "id", path)
     wrong = ~(ids >= 0) | (ids % 1 > 0) | pd.Index(ids).duplicated()
     if wrong.any():

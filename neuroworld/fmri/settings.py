@@ -52,7 +52,7 @@ class Parcellation(Settings):
 
 class Cleaning(Settings):
     mode: Literal["auto", "past-only", "whole-run", "scale"] = "auto"
-    """`auto` scales parcel arrays and cleans images past-only. `whole-run` sees the future."""
+    """`auto` only scales cleaned arrays, and is otherwise `past-only`. `whole-run` looks ahead."""
     high_pass_hz: NonNegativeFloat = 0.01
 
 

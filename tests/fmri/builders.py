@@ -4,7 +4,7 @@ import nibabel as nib
 import numpy as np
 
 from neuroworld.artefacts.manifest import read_manifests
-from neuroworld.artefacts.rows import Scan
+from neuroworld.artefacts.rows import Scan, Viewing
 from neuroworld.artefacts.series import read_series
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.fmri.parcellate import write_subject
@@ -52,6 +52,10 @@ def annot(path, labels):
 def text(path, *lines):
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return path
+
+
+def viewing(subject, bold):
+    return Viewing(subject=subject, run=bold.name, stimulus="film", scan=Scan(bold=(bold,)), tr_s=2)
 
 
 def run_jobs(folder, *scans, parcels=None, **parcellation):

@@ -1,4 +1,5 @@
 import h5py
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,13 +7,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from neuroworld.artefacts.rows import Scan
-from neuroworld.datasets.examine import ScanInfo, inspect_scan
 from neuroworld.errors import InputError
 from neuroworld.fmri.arrays import in_parcel_order, open_array
+from neuroworld.fmri.checks import ScanInfo, inspect_scan
 from neuroworld.fmri.parcellate import array_series
 from neuroworld.fmri.parcels import parcel_table
 from neuroworld.fmri.settings import AtlasSource, Parcellation
-from tests.fmri.builders import run_jobs, text
+from tests.fmri.builders import brain_axis, run_jobs, text
 
 VALUES = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
 
@@ -158,3 +159,53 @@ def test_arrays_in_memory_give_the_series_of_their_files(tmp_path):
     np.testing.assert_array_equal(series.values, VALUES[:, [1, 0, 2]])
     np.testing.assert_array_equal(series.keep, keep)
     np.testing.assert_array_equal(array_series(VALUES, -VALUES).confounds, -VALUES)
+
+
+@pytest.mark.parametrize(
+    ("header", "volumes"), [("time_s", 6), ("Unnamed: 0", 6), ("frame", 6), ("Zeit", 12), ("n", 60)]
+)
+def test_a_named_column_of_times_is_no_parcel(tmp_path, header, volumes):
+    values = np.random.default_rng(0).normal(size=(volumes, 3)).astype(np.float32)
+    table = pd.DataFrame(values).add_prefix("p")
+    table.insert(1, header, np.round(1.49 * np.arange(volumes), 1))
+    table.to_csv(tmp_path / "bold.csv", index=False)
+
+    parcels, series = run_jobs(tmp_path, tmp_path / "bold.csv")
+
+    assert parcels["name"].tolist() == ["p0", "p1", "p2"]
+    np.testing.assert_array_equal(series.values, values)
+
+
+def test_arrays_that_are_not_parcel_series_are_refused_by_check(tmp_path):
+    values = np.random.default_rng(0).normal(size=(20, 3))
+    pd.DataFrame(values).to_csv(tmp_path / "indexed.csv", header=False)
+    np.lib.format.open_memmap(tmp_path / "dense.npy", "w+", "f4", (25, 91282))
+    with h5py.File(tmp_path / "long.h5", "w") as file:
+        file.create_dataset("run", (10**7, 1000), "f4", chunks=True)
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(200_000_000)
+    for path, fault in {
+        npy(tmp_path / "timed.npy", np.c_[values, 2 * np.arange(20)]): "column 4 rises",
+        tmp_path / "indexed.csv": "column 1 rises",
+        npy(tmp_path / "connectome.npy", np.corrcoef(values)): "symmetric matrix",
+        tmp_path / "dense.npy": "91,282 parcels, and the limit is 10,000",
+        tmp_path / "long.h5": "the limit for one run is 50,000,000 values",
+        tmp_path / "huge.csv": "200 MB, and the limit",
+        text(tmp_path / "wide.csv", *["0.5," * 91282] * 2): "20,000 columns",
+        text(tmp_path / "tall.csv", *["1,2"] * 1_000_001): "1,000,000 lines",
+    }.items():
+        with pytest.raises(InputError, match=f"{path.name}.*{fault}"):
+            inspect_scan(Scan(bold=(path,)), Parcellation())
+
+
+def test_ptseries_and_spaced_text_are_parcel_arrays(tmp_path):
+    parts = [(name, brain_axis(np.array([i, 10 + i]), 10)) for i, name in enumerate("cab")]
+    axes = nib.cifti2.SeriesAxis(0, 2, 6), nib.cifti2.ParcelsAxis.from_brain_models(parts)
+    nib.Cifti2Image(VALUES[:, [2, 0, 1]], axes).to_filename(tmp_path / "run.ptseries.nii")
+    np.savetxt(tmp_path / "numpy.txt", VALUES[:, ::-1], header="c b a")
+    np.savetxt(tmp_path / "afni.1D", VALUES, delimiter="\t", header="#1\t#2\t#3", comments="")
+    np.savetxt(tmp_path / "plain.csv", VALUES)
+    files = [tmp_path / name for name in ("run.ptseries.nii", "numpy.txt", "afni.1D", "plain.csv")]
+    table = text(tmp_path / "parcels.tsv", "id,name", "1,a", "2,b", "3,c")
+    for series in run_jobs(tmp_path, *files, parcels=table)[1:]:
+        np.testing.assert_array_equal(series.values, VALUES)

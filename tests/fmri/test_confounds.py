@@ -8,7 +8,7 @@ from neuroworld.artefacts.rows import Scan
 from neuroworld.errors import InputError
 from neuroworld.fmri.confounds import MOTION, read_nuisance
 from neuroworld.fmri.settings import Parcellation
-from tests.fmri.builders import run_jobs, text
+from tests.fmri.builders import text
 
 VOLUMES = 100
 
@@ -73,27 +73,34 @@ def test_settling_and_moving_volumes_are_masked_in_place(tmp_path, table):
     assert censored(confounds="scrubbing") == [0, 1, 2, 20, 30]
 
 
-def test_a_censor_list_masks_volumes_and_removes_none(tmp_path):
-    censored = [0, 40, 41, 42, 99]
-    values = np.arange(1.0, VOLUMES + 1)[:, None] * np.ones(2)
-    values[censored] = 1e6
-    np.save(tmp_path / "bold.npy", values)
-    marks = text(tmp_path / "censor.txt", *("01"[i not in censored] for i in range(VOLUMES)))
+@pytest.mark.parametrize("strategy", ["basic", "scrubbing", "compcor"])
+def test_an_early_fmriprep_table_gives_what_todays_does(tmp_path, table, strategy):
+    table["non_steady_state_outlier00"] = (table.index == 1).astype(int)
+    table.loc[20, "framewise_displacement"], table.loc[30, "std_dvars"] = 0.6, 2
+    names = {
+        **dict(zip(MOTION, ["X", "Y", "Z", "RotX", "RotY", "RotZ"], strict=True)),
+        **{f"a_comp_cor_{i + 2:02}": f"aCompCor{i:02}" for i in range(6)},
+        "csf": "CSF",
+        "white_matter": "WhiteMatter",
+        "global_signal": "GlobalSignal",
+        "std_dvars": "stdDVARS",
+        "framewise_displacement": "FramewiseDisplacement",
+        "non_steady_state_outlier00": "NonSteadyStateOutlier00",
+    }
+    today, early = scan_with(tmp_path, table), tmp_path / "sub-1_bold_confounds.tsv"
+    table[list(names)].rename(columns=names).to_csv(early, sep="\t", index=False, na_rep="n/a")
+    chosen = Parcellation(confounds=strategy, global_signal=True)
 
-    _, series = run_jobs(tmp_path, Scan(bold=(tmp_path / "bold.npy",), censor=marks))
+    nuisance = read_nuisance(Scan(bold=today.bold, confounds=early), VOLUMES, chosen)
 
-    assert np.flatnonzero(~series.keep).tolist() == censored
-    assert series.values[[39, 43], 0].tolist() == [40, 44]
+    np.testing.assert_equal(vars(nuisance), vars(read_nuisance(today, VOLUMES, chosen)))
+    assert np.flatnonzero(~nuisance.keep).tolist() == [1, 20, 30][: 1 + 2 * (strategy[0] == "s")]
 
 
-@pytest.mark.parametrize(
-    ("lines", "fault"),
-    [(["outlier", "0", "1"], "holds 'outlier'"), (["0", "17"], "holds '17'"), (["1"], "1 rows")],
-)
-def test_a_doubtful_censor_list_is_refused(tmp_path, lines, fault):
-    scan = Scan(bold=(tmp_path / "bold.npy",), censor=text(tmp_path / "censor.txt", *lines))
-    with pytest.raises(InputError, match=f"censor.txt.*{fault}"):
-        read_nuisance(scan, 2, Parcellation())
+def test_motion_with_no_header_is_all_used(tmp_path, table):
+    np.savetxt(path := tmp_path / "rp_run.txt", motion := table[list(MOTION)], "%16.7e")
+    nuisance = read_nuisance(Scan(bold=(path,), confounds=path), VOLUMES, Parcellation())
+    np.testing.assert_allclose(nuisance.confounds, motion, rtol=1e-6)
 
 
 def test_faulty_tables_are_named(tmp_path, table):

@@ -9,9 +9,9 @@ import neuroworld
 from neuroworld.artefacts.rows import Scan
 from neuroworld.artefacts.series import read_series_provenance
 from neuroworld.artefacts.store import file_digest
-from neuroworld.datasets.examine import inspect_scan
 from neuroworld.errors import InputError
 from neuroworld.fmri.bold import released_vertices
+from neuroworld.fmri.checks import inspect_scan
 from neuroworld.fmri.schaefer import fslr_cortex, fslr_labels, schaefer_names
 from neuroworld.fmri.settings import Parcellation
 from tests.fmri.builders import annot, brain_axis, cifti, gifti, nifti, run_jobs, text

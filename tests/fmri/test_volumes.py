@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import neuroworld
 from neuroworld.artefacts.rows import Scan
-from neuroworld.datasets.examine import inspect_scan
 from neuroworld.errors import InputError
 from neuroworld.fmri.bold import Tile
+from neuroworld.fmri.checks import compare_scans, inspect_scan
 from neuroworld.fmri.parcellate import parcel_means
-from neuroworld.fmri.settings import Parcellation
-from tests.fmri.builders import nifti, run_jobs, text
+from neuroworld.fmri.settings import Cleaning, Parcellation
+from tests.fmri.builders import nifti, run_jobs, text, viewing
 
 
 @pytest.fixture
@@ -196,3 +196,31 @@ def test_memory_does_not_grow_with_the_run(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+@pytest.mark.parametrize(
+    ("spaces", "tilts", "refused"),
+    [
+        (["_space-T1w", "_space-T1w"], [0, 0], True),
+        (["_space-MNI152NLin6Asym", "_space-MNI152NLin2009cAsym"], [0, 0], True),
+        (["", ""], [0.05, 0.1], True),
+        (["", ""], [0.05, 0.05], False),
+        (["_space-MNI152NLin6Asym", ""], [0, 0], False),
+        (["_space-T1w"], [0.05], False),
+    ],
+)
+def test_one_atlas_serves_runs_in_one_space(tmp_path, labels, signal, spaces, tilts, refused):
+    chosen, scans = Parcellation(atlas=str(nifti(tmp_path / "atlas.nii", labels))), {}
+    for subject, (space, tilt) in enumerate(zip(spaces, tilts, strict=True)):
+        affine = nib.affines.from_matvec(nib.eulerangles.euler2mat(x=tilt))
+        row = viewing(str(subject), nifti(tmp_path / f"sub-{subject}{space}.nii", signal, affine))
+        scans[row] = inspect_scan(row.scan, chosen)
+    assert len(compare_scans(scans, Cleaning())) == refused
+
+
+def test_a_native_run_takes_only_its_own_subjects_atlas(tmp_path, labels, signal):
+    bold = nifti(tmp_path / "sub-1_space-T1w_bold.nii", signal)
+    assert len(neuroworld.parcellate(bold, nifti(tmp_path / "sub-1_Schaefer.nii", labels))) == 9
+    for name, fault in {"in_MNI.nii": "a template", "sub-2_space-T1w.nii": "of sub-2"}.items():
+        with pytest.raises(InputError, match=f"voxels in T1w, but .*{fault}"):
+            neuroworld.parcellate(bold, nifti(tmp_path / name, labels))
