@@ -189,7 +189,8 @@ def read_numbers(path: Path, *, ids: bool = True) -> pd.DataFrame:
 
     Its header may be names or, given `ids`, whole numbers. Without one, columns count from 0.
     """
-    text = re.sub(r"(?i)#(?<![^\n\t]#)(?!n/a) *", "", read_text(path))  # NumPy's and AFNI's header
+    # NumPy and AFNI start a header with `#`.
+    text = re.sub(r"(?i)#(?<![^\n\t]#)(?!n/a) *", "", read_text(path))
     if (delimiter := delimiter_of(text, " ")) == " ":
         text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     rows = read_rows(text, path, delimiter)
@@ -240,7 +241,9 @@ def _is_title(cells: list[str], fullest: int, width: int) -> bool:
 
 
 def _is_names(cells: list[str]) -> bool:
-    return 2 * len(texts := _texts(cells)) > sum(map(bool, cells)) or 0 in texts
+    """Mostly text, or a name before ids. One spoiled cell does not make a volume a header."""
+    texts, ids = _texts(cells), all(cell.isdecimal() for cell in cells[1:])
+    return 2 * len(texts) > sum(map(bool, cells)) or (0 in texts and ids)
 
 
 def _is_ids(path: Path, first: list[str], rest: list[list[str]]) -> bool:

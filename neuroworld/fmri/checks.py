@@ -1,13 +1,17 @@
 """What `check` learns from each scan without reading an image's values, and from all together."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from neuroworld.artefacts.rows import Scan, Viewing
 from neuroworld.errors import listing
-from neuroworld.fmri.arrays import open_array
+from neuroworld.fmri.arrays import ParcelArray, as_parcel_array, open_array
 from neuroworld.fmri.atlas import read_atlas, read_volume
 from neuroworld.fmri.bold import open_bold
 from neuroworld.fmri.clean import unit_faults, units_of
@@ -31,17 +35,30 @@ class ScanInfo:
     space: str | None = None  # of voxels under the user's own atlas
     affine: bytes = b""  # of those voxels
     units: Units | None = field(default=None, compare=False)  # of a parcel array
+    looks_transposed: bool = False  # time seems to run along its rows
 
 
-def inspect_scan(scan: Scan, settings: Parcellation) -> ScanInfo:
-    """Raise `InputError` for a file that is missing, cut short, or of the wrong space or length."""
-    if is_parcel_array(scan):
-        array = open_array(scan)
-        series = array_series(array, scan.confounds, scan.censor, None, settings)
-        volumes, (rows, columns) = len(series.keep), array.values.shape
+def inspect_scan(
+    scan: Scan, settings: Parcellation, data: Callable[[Path | None], Any] = lambda path: path
+) -> ScanInfo:
+    """Raise `InputError` for a file that is missing, cut short, or of the wrong space or length.
+
+    `data` gives the array or table that is held in memory under a path's name, or else the path.
+    """
+    held = not isinstance(values := data(scan.bold[0]), Path)
+    if held or is_parcel_array(scan):
+        array = as_parcel_array(values, str(scan.bold[0])) if held else open_array(scan)
+        series = array_series(array, data(scan.confounds), data(scan.censor), None, settings)
         names = () if array.header_ids else tuple(name.lower() for name in array.header)
-        width = None if array.header_ids else columns
-        return ScanInfo(volumes, width, None, names, volumes - rows, units=units_of(series, names))
+        return ScanInfo(
+            volumes=len(series.keep),
+            columns=None if array.header_ids else array.values.shape[1],
+            header_tr_s=None,
+            column_names=names,
+            restored=len(series.keep) - len(array.values),
+            units=units_of(series, names),
+            looks_transposed=not array.header and _looks_transposed(array),
+        )
     bold, space = open_bold(scan), None
     if files := settings.atlas_files:
         check_own_atlas(scan, bold, _read_atlas_once(files), files, settings.atlas_space)
@@ -53,6 +70,18 @@ def inspect_scan(scan: Scan, settings: Parcellation) -> ScanInfo:
     volumes = len(read_nuisance(scan, bold.volumes, settings).keep)
     affine = bold.grid.affine.tobytes() if bold.grid else b""
     return ScanInfo(volumes, None, bold.header_tr_s, (), volumes - bold.volumes, space, affine)
+
+
+def _looks_transposed(array: ParcelArray) -> bool:
+    """Neighbouring volumes are more alike than neighbouring parcels, once the levels are gone."""
+    values = np.nan_to_num(array.values[:300, :300].astype(float), posinf=0, neginf=0)
+    values -= values.mean(axis=0)
+    values /= np.maximum(values.std(axis=0), 1e-30)
+    values -= values.mean(axis=1, keepdims=True)
+    power = max((values**2).sum(), 1e-30)
+    across = (values[:, 1:] * values[:, :-1]).sum() / power
+    down = (values[1:] * values[:-1]).sum() / power
+    return bool(across > max(0.3, down + 0.1))
 
 
 def compare_scans(scans: Mapping[Viewing, ScanInfo], cleaning: Cleaning) -> list[str]:

@@ -80,6 +80,7 @@ def test_text_is_read_as_it_was_saved(tmp_path, seed, marks, header, index, titl
         (["1,2,3", "7,5,9", "4,4,4"], "could be parcel ids"),
         (["0.5,1.5,2.5", "0.5,1.5"], "line 2: 2 cells"),
         (["0.5,1.5,2.5", "0.5,high,2.5"], "line 2: .*high"),
+        (["#DIV/0!,1.5,2.5", "0.5,1.5,2.5"], "line 1: .*DIV"),
         (["1,2,9", "0.5,1.5,2.5"], "column '9'"),
         (["0.5,1.5", "0.5,1.5", "0.5,1.5"], "2 columns and 3 rows"),
     ],
@@ -196,6 +197,15 @@ def test_arrays_that_are_not_parcel_series_are_refused_by_check(tmp_path):
     }.items():
         with pytest.raises(InputError, match=f"{path.name}.*{fault}"):
             inspect_scan(Scan(bold=(path,)), Parcellation())
+
+
+def test_time_along_the_rows_is_noticed(tmp_path):
+    rng = np.random.default_rng(0)
+    smooth = pd.DataFrame(rng.normal(size=(80, 60))).ewm(alpha=0.4).mean().to_numpy()
+    for values in (smooth, smooth + rng.normal(1000, 100, 60)):
+        for transposed in (False, True):
+            scan = Scan(bold=(npy(tmp_path / "a.npy", values.T if transposed else values),))
+            assert inspect_scan(scan, Parcellation()).looks_transposed == transposed
 
 
 def test_ptseries_and_spaced_text_are_parcel_arrays(tmp_path):
