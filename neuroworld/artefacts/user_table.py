@@ -13,7 +13,7 @@ from neuroworld.errors import InputError, reading
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BLANKS = ("", "n/a", "na", "nan", "#n/a")  # in lower case
-MAX_MB, MAX_LINES, MAX_COLUMNS = 128, 1_000_000, 20_000
+MAX_MB, MAX_LINES, MAX_COLUMNS = 128, 1_000_000, 10_000
 HEAD_LINES = 30  # the header is among the first lines that hold anything
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 DECIMAL_COMMA = re.compile(r"[+−-]?\d*,\d+(?:[eE][+-]?\d+)?")

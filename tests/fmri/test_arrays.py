@@ -192,7 +192,7 @@ def test_arrays_that_are_not_parcel_series_are_refused_by_check(tmp_path):
         tmp_path / "dense.npy": "91,282 parcels, and the limit is 10,000",
         tmp_path / "long.h5": "the limit for one run is 50,000,000 values",
         tmp_path / "huge.csv": "200 MB, and the limit",
-        text(tmp_path / "wide.csv", *["0.5," * 91282] * 2): "20,000 columns",
+        text(tmp_path / "wide.csv", *["0.5," * 91282] * 2): "10,000 columns",
         text(tmp_path / "tall.csv", *["1,2"] * 1_000_001): "1,000,000 lines",
     }.items():
         with pytest.raises(InputError, match=f"{path.name}.*{fault}"):
