@@ -236,7 +236,7 @@ def _texts(cells: list[str]) -> list[int]:
 def _is_title(cells: list[str], fullest: int, width: int) -> bool:
     indexed = not cells[0] and all(cells[1:])  # pandas leaves its index without a header
     narrow = 2 * sum(map(bool, cells)) <= fullest and not indexed
-    wide = any(cells[width + (width > 1) :])  # one name too many is a faulty header
+    wide = any(cells[width + (width > 1) :]) and _is_names(cells)  # a comment, split
     return (narrow or wide) and bool(_texts(cells))
 
 
