@@ -176,7 +176,7 @@ def _reported(study: Study) -> dict[str, Any]:
         "backbones": study.backbones,
         "fast_features": config.features.preset == "fast" and "video" in study.backbones,
         "images": bool(study.images),
-        "cleaning": study.cleaning_modes,
+        "scalers": study.folder / f"samples/{study.splits[0]}/scalers.safetensors",
         "atlas_size": atlas_size(study),
         "literature": literature(study),
         "tables": {name: table_path(study, name) for name in REPORTED},

@@ -1,8 +1,21 @@
-"""Refuse a results folder that would overwrite something of the user's, before writing to it."""
+"""Guard the results folder: it overwrites nothing of the user's, and has one run at a time.
 
+The system drops a killed process's locks. Some cluster disks keep locks to one node, so a run also
+signs the lock file and keeps it fresh.
+"""
+
+import atexit
+import errno
+import fcntl
+import os
+import socket
 import tempfile
-from collections.abc import Iterable
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from neuroworld.artefacts.store import refuse_overlap
 from neuroworld.config import Config
@@ -10,6 +23,8 @@ from neuroworld.errors import InputError
 
 SHARED = ("logs", "tables", "backbones", "literature", "feature_cache", ".recipes", "report.html")
 REMEDY = "Name another folder as `results`, or give the data set another name."
+RUN_BYTE, JOB_BYTE = 0, 1  # of the lock file: the run holds one, and its jobs share the other
+REFRESH_S, STALE_S = 10, 90
 
 
 def output_paths(config: Config) -> list[Path]:
@@ -48,3 +63,47 @@ def claim_results(config: Config) -> None:
             f"{results} cannot be written to: {error}. Free space, ask its owner for access, or "
             "name another folder as `results`."
         ) from error
+
+
+def lock_results(results: Path) -> None:
+    """Hold the folder until this process ends."""
+    path, host = results / ".recipes/lock", socket.gethostname()
+    path.parent.mkdir(exist_ok=True)
+    file = path.open("a+", encoding="utf-8")
+    alone = _take(file, fcntl.LOCK_EX, RUN_BYTE) and _take(file, fcntl.LOCK_EX, JOB_BYTE)
+    file.seek(0)
+    owner, fresh = file.read(), time.time() - path.stat().st_mtime < STALE_S
+    if not alone or (owner and fresh and not owner.startswith(f"{host}, ")):
+        file.close()
+        raise InputError(
+            f"{results} is in use by another run or its jobs ({owner or 'just started'}). Wait for "
+            f"them, or name another folder as `results`. A killed run lets go within {STALE_S} s."
+        )
+    _take(file, fcntl.LOCK_UN, JOB_BYTE)
+    file.truncate(0)
+    print(f"{host}, process {os.getpid()}, in {Path.cwd()}", end="", file=file, flush=True)
+    atexit.register(file.truncate, 0)
+
+    def refresh() -> None:
+        while True:
+            time.sleep(REFRESH_S)
+            os.utime(file.fileno())
+
+    threading.Thread(target=refresh, daemon=True).start()
+
+
+@contextmanager
+def job_lock(recipes: Path) -> Iterator[None]:
+    """Keep a new run out while a job that has outlived its own is still writing."""
+    with (recipes / "lock").open("a+") as file:
+        _take(file, fcntl.LOCK_SH, JOB_BYTE)
+        yield
+
+
+def _take(file: IO[str], kind: int, byte: int) -> bool:
+    """False if another process holds it; true as well on a disk that has no locks."""
+    try:
+        fcntl.lockf(file, kind if kind == fcntl.LOCK_UN else kind | fcntl.LOCK_NB, 1, byte)
+    except OSError as error:
+        return error.errno not in (errno.EACCES, errno.EAGAIN)
+    return True

@@ -195,17 +195,9 @@ class Study:
         count = min(settings.folds, len(subjects)) if settings and len(subjects) > 1 else 0
         return [subjects[fold::count] for fold in range(count)]
 
-    @property
-    def cleaning_modes(self) -> list[str]:
-        mode, scans = self.settings.cleaning.mode, {v.scan for v in self.tables.viewings}
-        automatic = {"past-only" if scan in self.images else "scale" for scan in scans}
-        return sorted(automatic) if mode == "auto" else [mode]
-
     def description(self) -> dict[str, Any]:
         """What a model folder records of the study, beyond what its weights tell."""
-        cleaning, parcellation = self.settings.cleaning, self.settings.parcellation.model_dump()
-        if len(self.cleaning_modes) == 1:  # it must hold for new data, whatever their format
-            cleaning = cleaning.model_copy(update={"mode": self.cleaning_modes[0]})
+        parcellation = self.settings.parcellation.model_dump()
         if size := self.atlas.schaefer_size:
             parcellation["atlas"] = f"schaefer{size}"
         features = self.config.features.model_dump(exclude={"cache"})
@@ -217,7 +209,7 @@ class Study:
             "atlas": self.atlas.files[0].name if self.atlas.files else size and f"schaefer{size}",
             "from_images": bool(self.images),
             "parcellation": parcellation,
-            "cleaning": cleaning,
+            "cleaning": self.settings.cleaning,
             "features": features,
         }
 

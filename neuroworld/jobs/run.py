@@ -1,7 +1,13 @@
 """Run one job: call its recipe's function with the rule's files, and log what happens."""
 
 import errno
+import fcntl
 import logging
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from inspect import signature
 from pathlib import Path
@@ -11,9 +17,9 @@ from pydantic import validate_call
 
 from neuroworld import __version__
 from neuroworld.artefacts.fingerprint import fingerprint
-from neuroworld.artefacts.store import digest, file_stamp
+from neuroworld.artefacts.store import digest, file_stamp, slug
 from neuroworld.errors import InputError
-from neuroworld.jobs.locks import gpu_cards, gpu_lock, job_lock
+from neuroworld.jobs.outputs import job_lock
 from neuroworld.jobs.recipe import MARK, mark_finished, read_recipe
 from neuroworld.settings import Compute, Job
 
@@ -81,3 +87,30 @@ def logged_faults(logs: Path, since_s: float) -> str:
     recent = [log for log in sorted(logs.rglob("*.log")) if log.stat().st_mtime >= since_s]
     faults = (log.read_text("utf-8", "replace").partition(FAULT)[2] for log in recent)
     return "".join(f"{FAULT}{fault}" for fault in dict.fromkeys(faults) if fault)
+
+
+def gpu_cards() -> list[str]:
+    """The values of CUDA_VISIBLE_DEVICES that each select one card; torch is not imported."""
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    listing = shutil.which(query[0]) and subprocess.run(query, capture_output=True, text=True)
+    if not listing or listing.returncode:
+        return []
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(listing.stdout.split()))
+    return [card for card in chosen.split(",") if card and not card.startswith("-")]
+
+
+@contextmanager
+def gpu_lock(cards: Sequence[str], folder: Path) -> Iterator[None]:
+    """Show torch the first card that no other job holds."""
+    for card in cards:
+        with (folder / f"card-{slug(card)}.lock").open("w") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            os.environ["CUDA_VISIBLE_DEVICES"] = card
+            yield
+            return
+    if cards:  # more jobs than cards were allowed, so they share
+        os.environ["CUDA_VISIBLE_DEVICES"] = cards[os.getpid() % len(cards)]
+    yield

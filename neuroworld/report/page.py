@@ -13,23 +13,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from PIL import Image
 
+from neuroworld.artefacts.scalers import read_scalers
 from neuroworld.artefacts.store import write_text
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.report import findings, viewer
 
 LIBRARIES = "neuroworld snakemake torch transformers nibabel nilearn nimare neuromaps matplotlib"
-CONTEXT = (
-    "dataset",
-    "split",
-    "prefix_tr",
-    "seeds",
-    "pool",
-    "chance",
-    "runs",
-    "runs_left_out",
-    "inputs",
-    "data",
-)
+CONTEXT = "dataset split prefix_tr seeds pool chance runs runs_left_out inputs data"
 IMAGE_PX = 1800
 CSS_PX_PER_INCH = 125  # so that type is the same size in every figure
 
@@ -73,6 +63,7 @@ def _study(study: Mapping[str, Any], horizon: int) -> dict[str, Any]:
         "viewer": viewer.maps(figures) if "cortex" in figures else None,
         "terms": gain[gain["kind"] == "term"].to_dict("records") if gain is not None else [],
         "by_subject": findings.by_subject(tables["runs"]),
+        "cleaning": read_scalers(Path(study["scalers"])).cleaning_modes,
         "unscored": findings.unscored(tables["by_run"], horizon),
         "ceilings": findings.ceilings(tables["ceilings"]),
         "audit": findings.audit(tables["audit"]),
@@ -87,7 +78,7 @@ def _by_column(table: pd.DataFrame) -> pd.DataFrame:
 
 def _narrowed(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table without the context that all its rows share, and that context."""
-    shared = [c for c in CONTEXT if c in table and table[c].nunique(dropna=False) == 1]
+    shared = [c for c in CONTEXT.split() if c in table and table[c].nunique(dropna=False) == 1]
     varying = table.drop(columns=shared).rename(columns=lambda name: name.replace("_", " "))
     return varying, dict(table[shared].iloc[0].dropna())
 

@@ -12,28 +12,7 @@ METRICS = {"r": "r", "pearson": "Pearson", "cls_top10": "Cls@Top10"}
 SCORES = (*METRICS.values(), "Pearson low", "Pearson high")
 QUOTED = "quoted from the paper"
 
-# Table 2 of the paper (r, Pearson, Cls@Top10 at 20 steps), by layout and split.
-PUBLISHED = {
-    ("algonauts", "random"): {
-        "linear": (0.2722, 0.2275, 0.6338),
-        "tribe": (0.2789, 0.2535, 0.6015),
-        "mirage": (0.2771, 0.2535, 0.6426),
-        "neuroworld": (0.2961, 0.2759, 0.8462),
-    },
-    ("algonauts", "season6"): {
-        "linear": (0.2659, 0.2234, 0.6286),
-        "tribe": (0.2726, 0.2492, 0.5909),
-        "mirage": (0.2775, 0.2544, 0.6517),
-        "neuroworld": (0.2934, 0.2729, 0.8488),
-    },
-    ("cinebrain", "random"): {
-        "linear": (0.2400, 0.2169, 0.4857),
-        "tribe": (0.0983, 0.0914, 0.1878),
-        "mirage": (0.0806, 0.0859, 0.2044),
-        "neuroworld": (0.2928, 0.2817, 0.7289),
-    },
-}
-PUBLISHED_HORIZON = 20
+PUBLISHED = Path(__file__).with_name("published.tsv")  # Table 2 of the paper
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
@@ -64,15 +43,11 @@ def by_model(horizons: pd.DataFrame, layout: str) -> pd.DataFrame:
     """Table 2: the first horizon of Table 3, with the paper's figures on the same data set."""
     horizon = horizons["horizon"].iloc[0]
     ours = horizons[horizons["horizon"] == horizon]
-    quoted = [
-        {"split": split, "model": f"{model} ({QUOTED})", "horizon": horizon}
-        | {"prefix_tr": 1, "data": QUOTED}
-        | dict(zip(METRICS.values(), figures, strict=True))
-        for split in ours["split"].unique()
-        for model, figures in PUBLISHED.get((layout, split), {}).items()
-        if horizon == PUBLISHED_HORIZON
-    ]
-    return pd.concat([ours, pd.DataFrame(quoted)]) if quoted else ours
+    paper = read_tsv(PUBLISHED).set_index("layout")
+    paper = paper[(paper.index == layout) & (paper["horizon"] == horizon)]
+    paper = paper[paper["split"].isin(ours["split"])]
+    quoted = paper.assign(model=paper["model"] + f" ({QUOTED})", prefix_tr=1, data=QUOTED)
+    return pd.concat([ours, quoted], ignore_index=True) if len(quoted) else ours
 
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:

@@ -12,7 +12,7 @@ import pytest
 from neuroworld.artefacts.store import sweep
 from neuroworld.config import parse_config
 from neuroworld.errors import InputError
-from neuroworld.jobs import locks
+from neuroworld.jobs import outputs
 from neuroworld.jobs.check import open_studies
 from neuroworld.jobs.outputs import output_paths
 
@@ -91,7 +91,7 @@ def test_the_sweep_takes_only_our_own_scratch_files(tmp_path):
 
 HOLD = """
 import sys, pathlib
-from neuroworld.jobs.locks import job_lock, lock_results
+from neuroworld.jobs.outputs import job_lock, lock_results
 results = pathlib.Path(sys.argv[1])
 with job_lock(results / ".recipes") if sys.argv[2] == "job" else open(sys.executable):
     sys.argv[2] == "run" and lock_results(results)
@@ -107,9 +107,9 @@ def test_the_results_are_locked_until_their_holder_is_killed(tmp_path, holder):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         assert other.stdout.readline() == b"held\n"
         with pytest.raises(InputError, match="in use by another run"):
-            locks.lock_results(tmp_path)
+            outputs.lock_results(tmp_path)
         other.send_signal(signal.SIGKILL)
-    locks.lock_results(tmp_path)
+    outputs.lock_results(tmp_path)
     assert f"process {os.getpid()}" in (tmp_path / ".recipes/lock").read_text()
 
 
@@ -118,7 +118,7 @@ def test_another_nodes_run_holds_the_results_while_it_shows_signs_of_life(tmp_pa
     lock.parent.mkdir()
     lock.write_text("another-node, process 7")
     with pytest.raises(InputError, match="another-node"):
-        locks.lock_results(tmp_path)
-    os.utime(lock, (time.time() - locks.STALE_S - 1,) * 2)
-    locks.lock_results(tmp_path)
+        outputs.lock_results(tmp_path)
+    os.utime(lock, (time.time() - outputs.STALE_S - 1,) * 2)
+    outputs.lock_results(tmp_path)
     assert "another-node" not in lock.read_text()

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
+from neuroworld.artefacts.scalers import Scalers, write_scalers
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.config import Config
 from neuroworld.fmri.parcels import finish_table, named_parcels
@@ -132,6 +133,8 @@ def write_results(study):
     tables["parcels"] = finish_table(named_parcels(IDS, schaefer_names(1000)), 1000)
     for name, table in tables.items():
         write_tsv(figures.table_path(study, name), table)
+    scalers = study.folder / f"samples/{study.splits[0]}/scalers.safetensors"
+    write_scalers(scalers, Scalers({}, {}, (), ("whole-run",)), {})
     for path in paper_tables(study):
         write_tsv(Path(path), pd.DataFrame({"<b>data set</b>": [SUBJECT], "hours": [0.5]}))
 

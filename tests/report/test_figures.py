@@ -163,6 +163,7 @@ def test_the_page_is_offline_labelled_and_escaped(page):
     assert not re.search(r'(src|href)="(?!data:|#)|url\(|@import', page)
     assert page.index("neuroworld is best") < page.index("Simulated data.") < page.index("Table 1")
     assert "Not past-only:</b> whole-run cleaning" in page
+    assert "Each whole run was filtered" in page
     assert "Fast features." not in page
     assert page.index("could not be scored") < page.index("too few usable volumes")
     assert "<script>alert" not in page

@@ -13,8 +13,7 @@ from neuroworld.config import parse_config, read_config
 from neuroworld.errors import InputError
 from neuroworld.jobs import figures
 from neuroworld.jobs.check import check_changes, check_studies, open_studies
-from neuroworld.jobs.locks import lock_results
-from neuroworld.jobs.outputs import output_paths
+from neuroworld.jobs.outputs import lock_results, output_paths
 from neuroworld.jobs.project import checkpoints
 from neuroworld.jobs.recipe import finished_outputs, write_recipe
 from neuroworld.jobs.run import logged_faults

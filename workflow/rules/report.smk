@@ -49,6 +49,7 @@ rule report:
         tables=[PAPER_TABLES[f"table{number}_tsv"] for number in (1, 2, 3)],
         scores=of_each_study(*figures.REPORTED),
         figures=figure_files,
+        scalers=[SCALERS.format(dataset=n, split=s.splits[0]) for n, s in STUDIES.items()],
         recipe=recipe(
             "report.page:write_page",
             settings=lambda w: figures.report_settings(EVERY_STUDY),
