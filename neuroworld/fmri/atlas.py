@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
-from nibabel.gifti import GiftiImage
+from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation, ornt_transform
 
 from neuroworld.errors import InputError, reading
 from neuroworld.fmri.arrays import check_parcel_count
@@ -31,8 +32,7 @@ class Grid(NamedTuple):
         return voxels, ((voxels >= 0) & (voxels < self.shape)).all(axis=1)
 
 
-@dataclass(frozen=True)
-class Volume:
+class Volume(NamedTuple):
     values: np.ndarray  # 3D
     grid: Grid
 
@@ -43,15 +43,18 @@ class Volume:
         found[inside] = self.values[tuple(voxels[inside].T)]
         return found
 
+    def turned(self, like: np.ndarray) -> "Volume":
+        """The same image, stored with its axes pointing as those of an affine do."""
+        order = ornt_transform(io_orientation(self.grid.affine), io_orientation(like))
+        values = apply_orientation(self.values, order)
+        affine = self.grid.affine @ inv_ornt_aff(order, self.grid.shape)
+        return Volume(values, Grid(values.shape, affine))
+
     def on(self, grid: Grid) -> np.ndarray:
         """The nearest value to every voxel of another grid, in Fortran order."""
-        order = nib.orientations.ornt_transform(
-            nib.io_orientation(self.grid.affine), nib.io_orientation(grid.affine)
-        )
-        turned = nib.apply_orientation(self.values, order)
-        affine = self.grid.affine @ nib.orientations.inv_ornt_aff(order, self.grid.shape)
-        if turned.shape == grid.shape and np.allclose(affine, grid.affine, atol=1e-3):
-            return turned.ravel("F")
+        values, (shape, affine) = self.turned(grid.affine)
+        if shape == grid.shape and np.allclose(affine, grid.affine, atol=1e-3):
+            return values.ravel("F")
         plane = np.indices((*grid.shape[:2], 1)).reshape(3, -1, order="F").T
         plane_mm, step_mm = apply_affine(grid.affine, plane), grid.affine[:3, 2]
         return np.concatenate([self.at(plane_mm + k * step_mm) for k in range(grid.shape[2])])
@@ -67,7 +70,10 @@ class Atlas:
     mesh: tuple[int, ...] = ()  # vertices in each hemisphere; empty if no vertex has a label
     listed: tuple[int, ...] = ()  # ids in the file's own label table, which may have no vertex
 
-    @property
+    def __post_init__(self) -> None:
+        check_parcel_count(self.name, len(self.ids))
+
+    @cached_property
     def ids(self) -> np.ndarray:
         parts = (self.volume.values if self.volume else None, self.surface, np.array(self.listed))
         ids = np.concatenate([np.unique(part[part > 0]) for part in parts if part is not None])
@@ -76,12 +82,6 @@ class Atlas:
 
 def read_atlas(files: Sequence[Path]) -> Atlas:
     """One volume or CIFTI file, or .annot or GIFTI labels for one or both hemispheres."""
-    atlas = _read_labels(files)
-    check_parcel_count(atlas.name, len(atlas.ids))
-    return atlas
-
-
-def _read_labels(files: Sequence[Path]) -> Atlas:
     path = files[0]
     if len(files) == 2:
         check_left_then_right(*files)
@@ -106,10 +106,7 @@ def read_volume(path: Path) -> Volume:
             raise InputError(f"{path} has shape {image.shape}. An atlas or mask is one 3D image.")
         grid = grid_of(path, image)
         values = np.asanyarray(image.dataobj).reshape(grid.shape)
-    order = nib.io_orientation(grid.affine)
-    values = nib.apply_orientation(values, order)
-    affine = grid.affine @ nib.orientations.inv_ornt_aff(order, grid.shape)
-    return Volume(values, Grid(values.shape, affine))
+    return Volume(values, grid).turned(np.eye(4))
 
 
 def load_image(path: Path) -> Any:
@@ -205,7 +202,7 @@ def _whole(path: Path, values: np.ndarray) -> np.ndarray:
 
 def read_mesh(kind: Literal["midthickness", "sphere"]) -> tuple[np.ndarray, np.ndarray]:
     """Vertices (2, V, 3) in millimetres, and faces (2, F, 3)."""
-    meshes = [GiftiImage.from_filename(path) for path in fslr_mesh_paths(kind)]
+    meshes = [nib.GiftiImage.from_filename(path) for path in fslr_mesh_paths(kind)]
     vertices, faces = zip(*(m.agg_data(("pointset", "triangle")) for m in meshes), strict=True)
     return np.array(vertices, float), np.array(faces)
 

@@ -117,7 +117,8 @@ def _open_cifti(path: Path, image: Any) -> Bold:
 def _stored_rows(path: Path, data: Any, rows: int, width: int) -> Iterator[tuple[int, np.ndarray]]:
     """Scaled blocks of whole rows, each with the index of its first, in one pass over the file."""
     buffer = np.empty((min(rows, max(1, TILE_VALUES // width)), width), data.dtype)
-    with reading(path, "image"), _open_bytes(Path(data.file_like)) as file:
+    opener: Any = igzip.open if data.file_like.endswith(GZIP) else nib.openers.Opener
+    with reading(path, "image"), opener(data.file_like, "rb") as file:
         file.read(data.offset)
         for first in range(0, rows, len(buffer)):
             block = buffer[: rows - first]
@@ -131,10 +132,6 @@ def _stored_rows(path: Path, data: Any, rows: int, width: int) -> Iterator[tuple
                     block[np.abs(block) <= abs(data.slope) / 2] = 0
             yield first, block
         file.read()  # gzip verifies its checksum only at the end
-
-
-def _open_bytes(path: Path) -> Any:
-    return igzip.open(path, "rb") if path.suffix in GZIP else nib.openers.Opener(str(path)).fobj
 
 
 def _check_complete(path: Path, data: Any) -> None:

@@ -1,19 +1,21 @@
-"""Choose the confounds to remove, and censor by motion, from a table such as fMRIPrep's."""
+"""The confounds to remove and the volumes to keep, from a confounds table and a censor list."""
 
 import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from neuroworld.artefacts.rows import Scan
 from neuroworld.artefacts.user_table import numbers, read_text, read_user_table
-from neuroworld.errors import InputError, reading
+from neuroworld.errors import InputError, listing, reading
 from neuroworld.fmri.arrays import read_numbers
-from neuroworld.fmri.censoring import Table, volumes_to_keep
 from neuroworld.fmri.settings import Parcellation
+
+Table: TypeAlias = Path | pd.DataFrame | pd.Series | np.ndarray | None
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 TISSUE = ("white_matter", "csf")
@@ -27,6 +29,12 @@ OLD_NAMES = {
     "^nonsteadystateoutlier": "non_steady_state_outlier",
     "^acompcor": "a_comp_cor_",
 }
+KEEPS = r"keep|kept|included?|good|valid"  # headers under which 1 keeps a volume
+CENSORS = r".*outlier.*|censored|excluded?|bad|spike.*|framewise_displacement|denoising"
+FORMS = (
+    "A censor list has a 0 or 1 for each volume, under the header `keep` if 1 keeps the volume or "
+    "`outlier` if 1 censors it."
+)
 
 
 def _expanded(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -79,9 +87,8 @@ def nuisance_of(
             f"{path} has {len(table)} rows, but its run has {volumes} volumes. Check that it "
             "belongs to this run. If volumes were deleted from the run, list them as `censor`."
         )
-    settling = np.zeros(volumes, bool)
-    for name in table.columns[table.columns.str.startswith("non_steady_state_outlier")]:
-        settling |= numbers(table, name, path) > 0
+    flags = table.filter(regex="^non_steady_state_outlier")
+    settling = sum((numbers(table, name, path) > 0 for name in flags), np.zeros(volumes)) > 0
     keep = keep & ~settling
     for name, limit in _motion_limits(settings).items():
         keep &= ~(_column(table, name, path, settling) > limit)
@@ -124,11 +131,9 @@ def _motion_limits(settings: Parcellation) -> dict[str, float]:
 def _column(table: pd.DataFrame, name: str, path: Path | str, settling: np.ndarray) -> np.ndarray:
     """NaN is left only at volume 0 and before steady state."""
     base, _, ending = name.rpartition("_")
-    if name not in table and ending == "power2":  # older tables lack these
-        return _column(table, base, path, settling) ** 2
-    if name not in table and ending == "derivative1":
+    if name not in table and ending in ("power2", "derivative1"):  # older tables lack these
         values = _column(table, base, path, settling)
-        return np.diff(values, prepend=values[0])
+        return values**2 if ending == "power2" else np.diff(values, prepend=values[0])
     if name not in table:
         raise InputError(
             f"{path} has no column '{name}'. Add it, or choose other confounds or censoring under "
@@ -161,3 +166,55 @@ def _components(table: pd.DataFrame, path: Path | str) -> tuple[str, ...]:
             f"`compcor` needs {COMPONENTS}. Choose another strategy."
         )
     return tuple(sorted(names, key=lambda name: int(name.rpartition("_")[2]))[:COMPONENTS])
+
+
+def volumes_to_keep(source: Table, run: Path | str, rows: int) -> np.ndarray:
+    """(T,) bool. It is longer than the run's `rows` if the censored volumes were deleted."""
+    if source is None and (source := _xcpd_outliers(run)) is None:
+        return np.ones(rows, bool)
+    if isinstance(source, Path):
+        name, table = str(source), read_numbers(source, ids=False)
+    else:
+        name, table = f"the censor list of {run}", pd.DataFrame(source)
+    keep = _read_marks(table.dropna(axis=1, how="all"), name)
+    if rows not in (len(keep), keep.sum()):
+        raise InputError(
+            f"{name} has {len(keep)} rows and keeps {keep.sum()}, but its run has {rows} volumes. "
+            "Check that it belongs to this run and has one row per volume."
+        )
+    return keep
+
+
+def _read_marks(table: pd.DataFrame, name: str) -> np.ndarray:
+    if not all(str(header).isdecimal() for header in table.columns):
+        keeps, censors = (table.filter(regex=f"(?i)^({headers})$") for headers in (KEEPS, CENSORS))
+        if keeps.empty and censors.empty:
+            raise InputError(f"{name} holds '{listing(table.columns, 3)}'. {FORMS}")
+        return (~_flags(keeps, name)).sum(axis=1) + _flags(censors, name).sum(axis=1) == 0
+    marks = _flags(table.T if len(table) == 1 else table, name)
+    if marks.shape[1] != 1:  # FSL's and SPM's spike regressors: a column for each outlier
+        if not marks.size or (marks.sum(axis=0) != 1).any():
+            raise InputError(f"{name} has {marks.shape[1]} columns and no header. {FORMS}")
+        return marks.sum(axis=1) == 0
+    if 2 * marks.sum() <= len(marks):
+        raise InputError(
+            f"{name} would censor {(~marks).sum()} of {len(marks)} volumes, so its 1s may mark "
+            f"the outliers. Say which. {FORMS}"
+        )
+    return marks[:, 0]
+
+
+def _flags(table: pd.DataFrame, name: str) -> np.ndarray:
+    cells = table.astype(object).where(table.notna(), np.nan).to_numpy()
+    if len(strays := cells[(cells != 0) & (cells != 1)]):
+        raise InputError(f"{name} holds '{str(strays[0]).removesuffix('.0')}'. {FORMS}")
+    return cells.astype(bool)
+
+
+def _xcpd_outliers(run: Path | str) -> Path | None:
+    """XCP-D deletes or interpolates the outliers of a run, and lists them beside it."""
+    if isinstance(run, str) or not run.name.startswith("sub-"):
+        return None
+    stem = re.split(r"_(?:hemi|space|atlas|seg|res|den|stat|desc)-", run.name)[0]
+    path = run.with_name(f"{stem}_outliers.tsv")
+    return path if path.exists() and "framewise_displacement" in read_text(path) else None

@@ -55,13 +55,13 @@ def check_own_atlas(
         if cifti and stated in (None, "fsLR"):
             stated = "MNI152NLin6Asym"  # where the standard grayordinates' voxels are
         if space in NATIVE_SPACES:
-            people = [re.findall(r"sub-([a-zA-Z0-9]+)", path.name) for path in (bold.path, *files)]
-            template = re.search("MNI|Schaefer|tlrc", files[0].name, re.I)
-            if stated in (None, *NATIVE_SPACES) and all(people) and people[0] != people[1]:
-                stated = f"the native space of sub-{people[1][0]}"
+            ran, drawn = (re.findall(r"sub-([a-zA-Z0-9]+)", p.name) for p in (bold.path, files[0]))
+            if ran and drawn and ran != drawn:
+                stated = f"the native space of sub-{drawn[0]}"
             elif stated in NATIVE_SPACES and "scanner" in (space, stated):
                 stated = space
-            stated = stated or ("a template" if template and not people[1] else None)
+            elif not (stated or drawn) and re.search("MNI|Schaefer|tlrc", files[0].name, re.I):
+                stated = "a template"
         if stated:
             ours, theirs = f"voxels in {space}", f"voxels in {stated}"
     if ours != theirs:

@@ -18,17 +18,10 @@ from neuroworld.artefacts.stamps import stamped
 from neuroworld.artefacts.store import digest, file_digest, slug
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError, raise_faults
-from neuroworld.fmri.arrays import (
-    ParcelArray,
-    as_parcel_array,
-    check_is_bold,
-    in_parcel_order,
-    open_array,
-)
+from neuroworld.fmri.arrays import ParcelArray, check_is_bold, in_parcel_order, open_array
 from neuroworld.fmri.atlas import Atlas, Grid, Volume, read_atlas, read_volume
 from neuroworld.fmri.bold import Bold, Tile, open_bold
-from neuroworld.fmri.censoring import Table
-from neuroworld.fmri.confounds import Nuisance, nuisance_of, read_nuisance
+from neuroworld.fmri.confounds import Nuisance, Table, nuisance_of, read_nuisance
 from neuroworld.fmri.matching import Atlases, check_own_atlas
 from neuroworld.fmri.schaefer import FSLR_VERTICES, fslr_cortex, schaefer_size_in_name
 from neuroworld.fmri.settings import Parcellation
@@ -75,13 +68,9 @@ def write_subject(
 
 
 def _warn_of_gaps(name: str, scan: Scan, series: Series, settings: Parcellation) -> None:
-    masked, censored = np.isnan(series.values[0]).sum(), (~series.keep).sum()
-    if 2 * censored > len(series.keep):
-        log.warning("%s: %d of %d volumes are censored.", name, censored, len(series.keep))
-    if 10 * masked > len(series.coverage):
-        log.warning(
-            "%s: %d of %d parcels have too little data.", name, masked, len(series.coverage)
-        )
+    masked, censored = 100 * np.isnan(series.values[0]).mean(), 100 * (~series.keep).mean()
+    if masked > 10 or censored > 50:
+        log.warning("%s: %d%% of parcels and %d%% of volumes are masked.", name, masked, censored)
     if not (scan.confounds or series.precleaned or settings.confounds == "none"):
         log.warning("%s has no confounds table, so no confound is removed.", name)
 
@@ -112,23 +101,17 @@ def parcellate_scan(
 
 
 def array_series(
-    bold: ParcelArray | np.ndarray | pd.DataFrame,
-    confounds: Table = None,
-    censor: Table = None,
-    parcels: pd.DataFrame | None = None,
-    settings: Parcellation | None = None,
-    name: str = "the BOLD array",
+    array: ParcelArray,
+    confounds: Table,
+    censor: Table,
+    parcels: pd.DataFrame | None,
+    settings: Parcellation,
 ) -> Series:
-    """The series of a volumes-by-parcels array, which messages call `name`. `censor` is 1 to keep.
-
-    It has a column for each row of `parcels` (`id` and `name`), or else for each of its own.
-    """
-    array = bold if isinstance(bold, ParcelArray) else as_parcel_array(bold, name)
+    """With a column for each row of `parcels` (`id` and `name`), or else for each of its own."""
     check_is_bold(array)
     ids, names = array.parcels if parcels is None else (parcels["id"], parcels["name"])
     values = in_parcel_order(array, list(ids), [] if names is None else list(names))
     coverage = (np.isfinite(values) & (values != 0)).any(axis=0).astype(float)
-    settings = settings or Parcellation()
     nuisance = nuisance_of(array.path, len(values), settings, confounds, censor)
     if array.has_gaps and nuisance.stored.all():
         raise InputError(

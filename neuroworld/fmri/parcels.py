@@ -13,14 +13,9 @@ from neuroworld.artefacts.store import copy_file, file_digest
 from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.artefacts.user_table import BLANKS, numbers, read_text, read_user_table
 from neuroworld.errors import InputError
+from neuroworld.fmri import schaefer
 from neuroworld.fmri.arrays import check_parcel_count, open_array
 from neuroworld.fmri.atlas import read_atlas
-from neuroworld.fmri.schaefer import (
-    FSLR_SIZES,
-    schaefer_files,
-    schaefer_names,
-    schaefer_size_in_name,
-)
 from neuroworld.fmri.settings import AtlasSource
 from neuroworld.settings import Job
 
@@ -39,7 +34,7 @@ def fetch_atlas(source: AtlasSource, parcels: Path, atlas: Path, job: Job) -> No
     by_space = {"own": source.files}
     for space, certain in source.spaces.items():
         try:
-            by_space[space] = schaefer_files(source.schaefer_size or 0, space)
+            by_space[space] = schaefer.schaefer_files(source.schaefer_size or 0, space)
         except InputError as error:
             if certain:
                 raise
@@ -56,33 +51,22 @@ def fetch_atlas(source: AtlasSource, parcels: Path, atlas: Path, job: Job) -> No
 
 def parcel_table(source: AtlasSource, labels: pd.DataFrame | None = None) -> pd.DataFrame:
     """The content of parcels.tsv. `labels` stands in for `source.labels`, and gives the order."""
-    size = schaefer_size_in_name(source.files[0]) if source.files else source.schaefer_size
-    return finish_table(_details(source, size, labels), size)
-
-
-def _details(source: AtlasSource, size: int | None, given: pd.DataFrame | None) -> pd.DataFrame:
-    """By parcel id, in the order of the series' columns."""
+    size = schaefer.schaefer_size_in_name(source.files[0]) if source.files else source.schaefer_size
     atlas = read_atlas(source.files) if source.files else None
-    schaefer = named_parcels(range(1, size + 1), schaefer_names(size)) if size else None
-    if (table := source.labels if given is None else given) is not None:
-        labels, path = read_labels(table), table if isinstance(table, Path) else IN_MEMORY
-        if schaefer is not None:
-            labels = join_schaefer(labels, path, schaefer)
-        if source.labels_give_order or given is not None:
-            return labels
-        labels = labels[labels.index > 0].sort_index()
-        ids = atlas.ids if atlas else np.arange(1, (size or 0) + 1)
-        check_against_image(labels, path, ids, atlas.name if atlas else f"Schaefer-{size}")
-        return labels
-    if schaefer is not None:
-        if atlas:
-            check_against_image(schaefer, source.files[0], atlas.ids, "The image")
-        return schaefer
-    if atlas:
-        return named_parcels(atlas.ids.tolist())
-    return named_parcels(
-        *(open_array(source.example).parcels if source.example else source.columns)
-    )
+    table = named_parcels(range(1, size + 1), schaefer.schaefer_names(size)) if size else None
+    if (given := source.labels if labels is None else labels) is not None:
+        listed, name = read_labels(given), given if isinstance(given, Path) else IN_MEMORY
+        table = listed if table is None else _join_schaefer(listed, name, table)
+        if labels is None and not source.labels_give_order:
+            table = table[table.index > 0].sort_index()
+            ids = atlas.ids if atlas else np.arange(1, (size or 0) + 1)
+            _check_ids(table, name, ids, atlas.name if atlas else f"Schaefer-{size}")
+    elif table is None:
+        columns = (atlas.ids.tolist(), None) if atlas else source.columns
+        table = named_parcels(*(open_array(source.example).parcels if source.example else columns))
+    elif atlas:
+        _check_ids(table, f"Schaefer-{size}", atlas.ids, atlas.name)
+    return finish_table(table, size)
 
 
 def read_labels(source: Path | pd.DataFrame) -> pd.DataFrame:
@@ -115,9 +99,7 @@ def named_parcels(ids: Sequence[int], names: Sequence[str] | None = None) -> pd.
     return _with_parsed_names(table)
 
 
-def check_against_image(
-    labels: pd.DataFrame, path: Path | str, image_ids: np.ndarray, atlas: str
-) -> None:
+def _check_ids(labels: pd.DataFrame, path: Path | str, image_ids: np.ndarray, atlas: str) -> None:
     """A few listed parcels may be empty, but a table of another atlas is refused."""
     unlisted, empty = np.setdiff1d(image_ids, labels.index), np.setdiff1d(labels.index, image_ids)
     if len(unlisted) or 2 * len(empty) >= len(labels):
@@ -129,9 +111,9 @@ def check_against_image(
         log.warning("%s lists %d parcels that %s lacks; they are masked.", path, len(empty), atlas)
 
 
-def join_schaefer(labels: pd.DataFrame, path: Path | str, schaefer: pd.DataFrame) -> pd.DataFrame:
+def _join_schaefer(labels: pd.DataFrame, path: Path | str, whole: pd.DataFrame) -> pd.DataFrame:
     """Complete a user's table from the atlas, unless its names are those of another order."""
-    atlas = schaefer.reindex(labels.index)
+    atlas = whole.reindex(labels.index)
     implied = labels["name"].str.extract(SCHAEFER_NAME)
     differs = implied.notna() & (implied != atlas[implied.columns])
     seventeen = labels["name"].str.startswith("17Networks", na=False)
@@ -141,7 +123,7 @@ def join_schaefer(labels: pd.DataFrame, path: Path | str, schaefer: pd.DataFrame
         ours, theirs = labels["name"].fillna("listed"), atlas["name"].fillna("absent")
         raise InputError(
             f"{path}: parcel {parcel} is {ours[parcel]}, but in the 7-network Schaefer-"
-            f"{len(schaefer)} atlas it is {theirs[parcel]}. Use the 7-network table, or set "
+            f"{len(whole)} atlas it is {theirs[parcel]}. Use the 7-network table, or set "
             "`parcellation.atlas` to the image that this table belongs to."
         )
     return labels.fillna(atlas)
@@ -150,15 +132,17 @@ def join_schaefer(labels: pd.DataFrame, path: Path | str, schaefer: pd.DataFrame
 def finish_table(details: pd.DataFrame, schaefer_size: int | None) -> pd.DataFrame:
     """The columns of parcels.tsv. `atlas` is named only where there is a surface to draw on."""
     table = details.fillna({"name": details.index.to_series().astype(str), "network": "all"})
-    table["atlas"] = f"schaefer{schaefer_size}" if schaefer_size in FSLR_SIZES else "custom"
+    table["atlas"] = (
+        f"schaefer{schaefer_size}" if schaefer_size in schaefer.FSLR_SIZES else "custom"
+    )
     return table.rename_axis("id").reset_index()
 
 
 def _with_parsed_names(details: pd.DataFrame) -> pd.DataFrame:
     """Schaefer's names carry the hemisphere and network; other atlases' are not guessed at."""
     implied = details["name"].str.extract(SCHAEFER_NAME)
-    schaefer = details["name"].str.match(r"\d+Networks_", na=False)
-    return details.astype(object).fillna(implied[schaefer]).astype("str")
+    prefixed = details["name"].str.match(r"\d+Networks_", na=False)
+    return details.astype(object).fillna(implied[prefixed]).astype("str")
 
 
 def _read_with_ids(source: Path | pd.DataFrame) -> pd.DataFrame:

@@ -7,7 +7,8 @@ from neuroworld.artefacts.manifest import read_manifests
 from neuroworld.artefacts.rows import Scan, Viewing
 from neuroworld.artefacts.series import read_series
 from neuroworld.artefacts.tsv import read_tsv
-from neuroworld.fmri.parcellate import write_subject
+from neuroworld.fmri.arrays import as_parcel_array
+from neuroworld.fmri.parcellate import array_series, write_subject
 from neuroworld.fmri.parcels import fetch_atlas
 from neuroworld.fmri.schaefer import FSLR_VERTICES
 from neuroworld.fmri.settings import AtlasSource, Parcellation
@@ -54,6 +55,11 @@ def text(path, *lines):
     return path
 
 
+def series_of(bold, confounds=None, censor=None, settings=None):
+    array = as_parcel_array(bold, "the array")
+    return array_series(array, confounds, censor, None, settings or Parcellation())
+
+
 def viewing(subject, bold):
     return Viewing(subject=subject, run=bold.name, stimulus="film", scan=Scan(bold=(bold,)), tr_s=2)
 
@@ -71,7 +77,7 @@ def run_jobs(folder, *scans, parcels=None, **parcellation):
         spaces={space: {space} in spaces for options in spaces for space in options},
         labels=parcels or settings.labels,
         labels_give_order=bool(parcels),
-        example=scans[0],
+        example=None if images else scans[0],
     )
     table, atlas, manifest = (
         folder / "results" / name for name in ("parcels.tsv", "atlas/files.json", "bold/a.json")

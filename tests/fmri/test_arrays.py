@@ -10,10 +10,9 @@ from neuroworld.artefacts.rows import Scan
 from neuroworld.errors import InputError
 from neuroworld.fmri.arrays import in_parcel_order, open_array
 from neuroworld.fmri.checks import ScanInfo, inspect_scan
-from neuroworld.fmri.parcellate import array_series
 from neuroworld.fmri.parcels import parcel_table
 from neuroworld.fmri.settings import AtlasSource, Parcellation
-from tests.fmri.builders import brain_axis, run_jobs, text
+from tests.fmri.builders import brain_axis, run_jobs, series_of, text
 
 VALUES = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
 
@@ -154,12 +153,12 @@ def test_arrays_in_memory_give_the_series_of_their_files(tmp_path):
     files = {"confounds": tmp_path / "confounds.csv", "censor": tmp_path / "keep.txt"}
     _, stored = run_jobs(tmp_path, Scan(bold=(tmp_path / "bold.csv",), **files), confounds=["csf"])
 
-    series = array_series(bold, confounds, keep, settings=Parcellation(confounds=["csf"]))
+    series = series_of(bold, confounds, keep, settings=Parcellation(confounds=["csf"]))
 
     np.testing.assert_equal(vars(series), vars(stored))
     np.testing.assert_array_equal(series.values, VALUES[:, [1, 0, 2]])
     np.testing.assert_array_equal(series.keep, keep)
-    np.testing.assert_array_equal(array_series(VALUES, -VALUES).confounds, -VALUES)
+    np.testing.assert_array_equal(series_of(VALUES, -VALUES).confounds, -VALUES)
 
 
 @pytest.mark.parametrize(

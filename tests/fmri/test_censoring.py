@@ -4,11 +4,10 @@ import pytest
 
 from neuroworld.artefacts.rows import Scan
 from neuroworld.errors import InputError
-from neuroworld.fmri.censoring import volumes_to_keep
 from neuroworld.fmri.checks import inspect_scan
-from neuroworld.fmri.parcellate import array_series
+from neuroworld.fmri.confounds import volumes_to_keep
 from neuroworld.fmri.settings import Parcellation
-from tests.fmri.builders import nifti, run_jobs, text
+from tests.fmri.builders import nifti, run_jobs, series_of, text
 
 KEEP = ~np.isin(np.arange(30), [0, 7, 8, 29])
 ONES, OUTLIERS = [str(int(k)) for k in KEEP], [str(int(not k)) for k in KEEP]
@@ -63,7 +62,7 @@ def test_zeroed_volumes_are_censored_in_images_and_arrays(tmp_path):
     zeroed = (1000 + VALUES) * KEEP[:, None]
     atlas = nifti(tmp_path / "atlas.nii", np.arange(1, 5).reshape(4, 1, 1))
     bold = nifti(tmp_path / "bold.nii", zeroed.T.reshape(4, 1, 1, 30))
-    for series in (run_jobs(tmp_path, bold, atlas=atlas)[1], array_series(zeroed)):
+    for series in (run_jobs(tmp_path, bold, atlas=atlas)[1], series_of(zeroed)):
         np.testing.assert_array_equal(series.keep, KEEP)
 
 
@@ -87,5 +86,5 @@ def test_row_numbers_that_skip_are_refused_without_a_list(tmp_path):
     with pytest.raises(InputError, match=r"bold\.csv has times or row numbers that skip"):
         inspect_scan(Scan(bold=(tmp_path / "bold.csv",)), Parcellation())
     with pytest.raises(InputError, match="skip"):
-        array_series(table)
-    np.testing.assert_array_equal(array_series(table, censor=KEEP).values[KEEP], VALUES[KEEP])
+        series_of(table)
+    np.testing.assert_array_equal(series_of(table, censor=KEEP).values[KEEP], VALUES[KEEP])

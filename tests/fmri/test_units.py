@@ -5,9 +5,8 @@ import pytest
 from neuroworld.errors import InputError
 from neuroworld.fmri import clean
 from neuroworld.fmri.checks import compare_scans, inspect_scan
-from neuroworld.fmri.parcellate import array_series
 from neuroworld.fmri.settings import Cleaning, Parcellation
-from tests.fmri.builders import viewing
+from tests.fmri.builders import series_of, viewing
 
 AUTO = Cleaning()
 
@@ -32,13 +31,13 @@ def persistence(values):
 def test_drift_is_removed_from_arrays_in_scanner_units():
     drift = np.linspace(0, 300, 400)[:, None] * noise(9)[0]
     runs = [1e4 + 300 * noise(seed + 2)[0] + 50 * noise(seed) + drift for seed in (0, 1)]
-    values, _ = cleaned(*map(array_series, runs))
+    values, _ = cleaned(*map(series_of, runs))
     assert persistence(runs[1]) > 0.9 and abs(persistence(values)) < 0.1
 
 
 def test_confounds_that_come_with_arrays_are_removed():
     motion = [noise(seed)[:, :6].cumsum(axis=0) for seed in (2, 3)]
-    runs = [array_series(noise(i) + m @ noise(4)[:6], m) for i, m in enumerate(motion)]
+    runs = [series_of(noise(i) + m @ noise(4)[:6], m) for i, m in enumerate(motion)]
     assert np.corrcoef(cleaned(*runs)[0][1:].ravel(), noise(1)[1:].ravel())[0, 1] > 0.9
 
 
@@ -55,7 +54,7 @@ def test_confounds_that_come_with_arrays_are_removed():
     ],
 )
 def test_only_arrays_far_above_zero_are_taken_as_raw(values, mode):
-    assert clean.mode_of(array_series(values), AUTO) == mode
+    assert clean.mode_of(series_of(values), AUTO) == mode
 
 
 @pytest.mark.parametrize(
@@ -80,13 +79,13 @@ def test_a_run_in_other_units_is_named_unless_the_remedy_is_taken(tmp_path, odd,
     assert "odd.npy is in other units" in message and fault in message and remedy in message
     assert not compare_scans(scans, Cleaning(mode=remedy))
     with pytest.raises(InputError, match=f"odd is in other units.*{fault}"):
-        clean.require_same_units({name: array_series(v) for name, v in runs.items()}, AUTO)
+        clean.require_same_units({name: series_of(v) for name, v in runs.items()}, AUTO)
 
 
 def test_baselines_spikes_and_column_order_are_not_other_units(tmp_path):
     spiky = noise(0) + 1e6 * (np.arange(400) % 50 == 0)[:, None]
     raw = {"a": 9000 + 40 * spiky, "b": 12000 + 80 * noise(1)}
-    clean.require_same_units({name: array_series(values) for name, values in raw.items()}, AUTO)
+    clean.require_same_units({name: series_of(values) for name, values in raw.items()}, AUTO)
     table = pd.DataFrame(noise(0) * np.logspace(0, 3, 12)).add_prefix("p")
     table.to_csv(tmp_path / "a.csv")
     table.iloc[:, ::-1].to_csv(tmp_path / "b.csv")
@@ -98,10 +97,10 @@ def test_baselines_spikes_and_column_order_are_not_other_units(tmp_path):
 @pytest.mark.parametrize(("level", "size"), [(0, 1e-14), (0, 1e-7), (1e4, 1e-5)])
 def test_a_parcel_of_rounding_errors_is_masked_and_changes_no_other(dusty, level, size):
     runs = [level + (50 if level else 1) * noise(seed) for seed in (0, 1)]
-    expected, _ = cleaned(*map(array_series, runs))
+    expected, _ = cleaned(*map(series_of, runs))
     runs[dusty][:, 3] = level + size * (runs[dusty][:, 3] - level)
 
-    values, observed = cleaned(*map(array_series, runs))
+    values, observed = cleaned(*map(series_of, runs))
 
     assert np.flatnonzero(~observed).tolist() == [3]
     np.testing.assert_allclose(values, expected * observed, atol=1e-5)
