@@ -21,9 +21,11 @@ dependencies:
   - numpy==2.4.6
   - pandas==3.1.2
   - pooch==1.9.0
+  - praatio==6.2.2
   - psutil==7.2.2
   - pybids==0.22.0
   - pydantic==2.14.4
+  - pysubs2==1.8.1
   - pyyaml==6.0.5
   - safetensors==0.8.0
   - scikit-learn==1.9.1

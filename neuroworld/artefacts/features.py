@@ -12,6 +12,8 @@ from neuroworld.errors import InputError
 KIND, VERSION = "features", 1
 HZ = 2.0
 OVERRUN_S = 10.0  # how far a table may run past its movie before it is taken for another's
+LONGEST_S = 24 * 3600
+MOST_COLUMNS = 65_536
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,20 @@ def row_count(duration_s: float, hz: float = HZ) -> int:
 def ending_row(end_s: np.ndarray) -> np.ndarray:
     """The row in which something ends: the earlier one when it ends on a boundary."""
     return np.maximum(np.ceil(np.round(end_s * HZ, 6)).astype(int) - 1, 0)
+
+
+def require_within_limits(name: Path | str, length_s: float, columns: int = 0) -> None:
+    """Call this before making an array of that size."""
+    if length_s > LONGEST_S:
+        raise InputError(
+            f"{name} runs to {length_s:,.0f} s, past the limit of {LONGEST_S // 3600} hours for a "
+            "stimulus. Give times in seconds from its start, not in milliseconds or Unix time."
+        )
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{name} has {columns:,} feature columns, past the limit of {MOST_COLUMNS:,}. Check "
+            "that it is time by width, or keep fewer components."
+        )
 
 
 def table_row_count(path: Path, last_s: float, duration_s: float | None) -> int:

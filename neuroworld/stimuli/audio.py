@@ -18,7 +18,7 @@ from neuroworld.errors import InputError
 from neuroworld.settings import Compute
 from neuroworld.stimuli.backbone import Batches, Linear, group_means, layer_groups, load_model
 from neuroworld.stimuli.media import SAMPLE_HZ, fitted, regrouped, sound_blocks
-from neuroworld.stimuli.probe import clip_lengths_s
+from neuroworld.stimuli.probe import media_length_s
 from neuroworld.stimuli.settings import Audio
 
 ROW_SAMPLES = int(SAMPLE_HZ / HZ)
@@ -41,7 +41,7 @@ class Encoder:
         )
 
     def __call__(self, stimulus: Stimulus) -> Features:
-        rows = row_count(sum(clip_lengths_s(stimulus.audio, stimulus.clip_s)))
+        rows = row_count(media_length_s(stimulus, "audio"))
         sound = sound_blocks(
             stimulus.audio, 1.0, stimulus.clip_s, stimulus.audio_track, self.settings.resampler
         )

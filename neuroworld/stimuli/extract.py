@@ -6,7 +6,6 @@ the code differs, one stimulus is extracted again; if it matches, the older code
 
 import logging
 import shutil
-from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from importlib.metadata import version
@@ -15,7 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from neuroworld.artefacts.features import read_features, read_features_provenance, write_features
+from neuroworld.artefacts.features import (
+    read_features,
+    read_features_provenance,
+    row_count,
+    write_features,
+)
 from neuroworld.artefacts.fingerprint import fingerprint
 from neuroworld.artefacts.manifest import read_manifests, write_manifest
 from neuroworld.artefacts.rows import Stimulus
@@ -26,6 +30,7 @@ from neuroworld.hardware import gpu_memory
 from neuroworld.settings import Compute, Job
 from neuroworld.stimuli.checkpoints import model_type
 from neuroworld.stimuli.media import picture_content, sound_content
+from neuroworld.stimuli.probe import media_length_s
 from neuroworld.stimuli.settings import FAMILIES, Backbone, Extraction, backbone_modules
 from neuroworld.stimuli.transcripts import word_content
 
@@ -90,10 +95,11 @@ class Extractor:
             log.info("%s has no %s, which will be masked", stimulus.name, self.modality)
             return None
         path = self.folder / f"{digest(content)}.safetensors"
-        if _is_whole(path):
+        if self._is_whole(path, stimulus):
             return path
         unjudged = {}
-        for older in filter(_is_whole, sorted(self.folder.parent.glob(f"*/{path.name}"))):
+        found = sorted(self.folder.parent.glob(f"*/{path.name}"))
+        for older in (file for file in found if self._is_whole(file, stimulus)):
             verdict = path.with_name(f"versus-{older.parent.name}.json")
             try:
                 if read_json(verdict, *VERDICT)["same"]:
@@ -133,12 +139,15 @@ class Extractor:
         log.info("Extracted %s of %s", self.modality, stimulus.name)
         return bool(np.ptp(features.values, axis=0).any())
 
-
-def _is_whole(path: Path) -> bool:
-    """safetensors refuses a file whose length differs from what its header says."""
-    with suppress(InputError):
-        return bool(read_features_provenance(path))
-    return False
+    def _is_whole(self, path: Path, stimulus: Stimulus) -> bool:
+        """Whether a cached file can be read, and has the stimulus's length."""
+        try:
+            features = read_features(path)
+        except InputError:
+            return False
+        return self.modality == "text" or len(features.values) == row_count(
+            media_length_s(stimulus, self.modality), features.hz
+        )
 
 
 def _matches(newer: Path, older: Path) -> bool:

@@ -1,55 +1,62 @@
 """Pictures and sound by timestamp. A file is decoded once, in order, because seeks can miss.
 
-Time 0 is the first picture, or the first sound of a file with no pictures. Several files are
-clips played one after another.
+Several files are clips played one after another.
 """
 
+import heapq
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
 from functools import cache, partial
 from itertools import chain, groupby, pairwise
 from pathlib import Path
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.artefacts.store import file_digest
 from neuroworld.errors import InputError
-from neuroworld.stimuli.probe import clip_lengths_s, open_media, picture_stream, probe
+from neuroworld.stimuli.probe import (
+    QUARTER_TURN,
+    TO_SDR,
+    clip_lengths_s,
+    decoded,
+    open_media,
+    picture_stream,
+    probe,
+    sound_lengths_s,
+)
 
 SAMPLE_HZ = 16_000
 GAP_S = 0.03  # sound that strays further from its timestamps is put back on them
 CLOCK_ERROR_S = 0.002
+MOST_B_FRAMES = 16  # in a row, in H.264 and HEVC
 
 # Each frame's time, and a call that gives its pixels: most frames are never converted.
 Frames = Iterator[tuple[float, Callable[[], np.ndarray]]]
 
 
-def decode_frames(path: Path) -> Frames:
-    """Every frame of a file, upright."""
-    with open_media(path) as container:
-        stream = picture_stream(container)
-        if stream is None:
-            raise InputError(f"{path} has no pictures. List it under `audio`, not `video`.")
-        stream.codec_context.thread_type = "AUTO"
-        converter, first_s, last_s = VideoReformatter(), None, -np.inf
-        for frame in container.decode(stream):
-            if frame.pts is None or frame.time < last_s:
-                raise InputError(
-                    f"{path} has frames whose timestamps are missing or out of order. "
-                    "Encode it again as mp4 or mkv."
-                )
-            last_s = frame.time
-            first_s = frame.time if first_s is None else first_s
-            yield frame.time - first_s, partial(_upright, frame, converter)
+def picture_content(stimulus: Stimulus) -> object:
+    """All of the stimulus that its pictures depend on; None when it has none.
+
+    Only a file that needs a change lists it, so that plain files keep the key that 0.1.0 gave them.
+    """
+    infos = list(map(probe, stimulus.video))
+    changes = [[*info.joins, *(f for f in info.filters if f != QUARTER_TURN)] for info in infos]
+    content = [list(map(file_digest, stimulus.video)), stimulus.clip_s]
+    return ([*content, changes] if any(changes) else content) if infos else None
 
 
-def _upright(frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
-    pixels = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-    return np.rot90(pixels, round(frame.rotation / 90))
+def sound_content(stimulus: Stimulus) -> object:
+    """The same for its sound."""
+    infos = list(map(probe, stimulus.audio))
+    if not any(info.audio_tracks for info in infos):
+        return None
+    changes = [info.joins or info.guessed_times for info in infos]
+    content = [list(map(file_digest, stimulus.audio)), stimulus.clip_s, stimulus.audio_track]
+    return [*content, changes] if any(changes) else content
 
 
 def frames_at(
@@ -62,7 +69,7 @@ def frames_at(
 
     A frame that answers several times is yielded again as the same object.
     """
-    starts_s = np.cumsum([0.0, *clip_lengths_s(tuple(paths), clip_s)[:-1]])
+    starts_s = np.cumsum([0.0, *clip_lengths_s(paths, clip_s)[:-1]])
     by_clip = np.split(np.asarray(times_s), np.searchsorted(times_s, starts_s[1:]))
     for path, start_s, wanted_s in zip(paths, starts_s, by_clip, strict=True):
         frames = decord_frames(path) if reader == "decord" else decode_frames(path)
@@ -73,6 +80,63 @@ def frames_at(
             while following and following[0] <= time_s + 1e-6:
                 shown, following = cache(following[1]), next(frames, None)
             yield shown()
+
+
+def decode_frames(path: Path) -> Frames:
+    """Every frame of a file, as a player shows it."""
+    info = probe(path)
+    with open_media(path) as container:
+        stream = picture_stream(container)
+        if stream is None or info.zero_s is None:
+            raise InputError(f"{path} has no pictures. List it under `audio`, not `video`.")
+        stream.codec_context.thread_type = "AUTO"
+        display, last_s = _Display(info.filters), -np.inf
+        held = MOST_B_FRAMES if stream.codec_context.has_b_frames else 0
+        for time_s, frame in _in_order(decoded(container, stream, info.joins), held):
+            if time_s < last_s:
+                raise InputError(
+                    f"{path} has frames whose timestamps are out of order. Encode it again."
+                )
+            last_s = time_s
+            yield time_s - info.zero_s, partial(display, frame)
+
+
+def _in_order(frames: Iterator[av.VideoFrame], held: int) -> Iterator[tuple[float, av.VideoFrame]]:
+    """Frames come in the order of showing, but in AVI their times come in the order of decoding."""
+    waiting: deque[av.VideoFrame] = deque()
+    times_s: list[float] = []
+    following_s = 0.0
+    for frame in frames:
+        time_s = following_s if frame.time is None else frame.time
+        following_s = time_s + float(frame.duration * (frame.time_base or 0))
+        waiting.append(frame)
+        heapq.heappush(times_s, time_s)
+        if len(waiting) > held:
+            yield heapq.heappop(times_s), waiting.popleft()
+    yield from zip(sorted(times_s), waiting, strict=True)
+
+
+class _Display:
+    """From a stored frame to RGB through FFmpeg's filters, which are built once for each size."""
+
+    def __init__(self, filters: tuple[str, ...]) -> None:
+        self.filters, self.converter, self.graph = filters, VideoReformatter(), cache(self._graph)
+
+    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
+        if TO_SDR not in self.filters:
+            frame = self.converter.reformat(frame, format="rgb24", threads=1)
+        if self.filters:
+            graph = self.graph(frame.width, frame.height, frame.format.name)
+            graph.vpush(frame)
+            frame = graph.vpull()
+        return frame.to_ndarray()
+
+    def _graph(self, width: int, height: int, layout: str) -> av.filter.Graph:
+        graph = av.filter.Graph()
+        source = graph.add_buffer(width=width, height=height, format=layout, time_base=Fraction(1))
+        steps = [graph.add(*step.split("=", 1)) for step in (*self.filters, "format=rgb24")]
+        graph.link_nodes(source, *steps, graph.add("buffersink")).configure()
+        return graph
 
 
 def decord_frames(path: Path) -> Frames:
@@ -98,6 +162,9 @@ def decord_frames(path: Path) -> Frames:
 
 
 def _frame_times_s(path: Path) -> np.ndarray:
+    info = probe(path)
+    if info.guessed_times or set(info.filters) - {QUARTER_TURN}:
+        raise _refusal(path, "it has B-frames in AVI, non-square pixels, a mirroring or HDR")
     with open_media(path) as container:
         stream = picture_stream(container)
         if stream is None or container.format.name == "mpegts":
@@ -117,11 +184,6 @@ def _refusal(path: Path, reason: str) -> InputError:
     return InputError(f"decord would misread {path}: {reason}. Set features.video.reader: pyav.")
 
 
-def picture_content(stimulus: Stimulus) -> object:
-    """All of the stimulus that its pictures depend on; None when it has none."""
-    return [list(map(file_digest, stimulus.video)), stimulus.clip_s] if stimulus.video else None
-
-
 def sound_blocks(
     paths: Sequence[Path],
     block_s: float,
@@ -130,7 +192,7 @@ def sound_blocks(
     resampler: str = "pyav",
 ) -> Iterator[np.ndarray]:
     """Mono float32 at 16 kHz in equal blocks, the last one shorter; silence where there is none."""
-    lengths_s = clip_lengths_s(tuple(paths), clip_s)
+    lengths_s = sound_lengths_s(paths, clip_s, track)
     lengths = np.diff(np.round(np.cumsum([0.0, *lengths_s]) * SAMPLE_HZ)).astype(int)
     clips = (
         fitted(_decode_sound(path, track, resampler), length)
@@ -144,13 +206,6 @@ def waveform(
 ) -> np.ndarray:
     """All of `sound_blocks` in one array."""
     return np.concatenate(list(sound_blocks(paths, 60.0, clip_s, track)))
-
-
-def sound_content(stimulus: Stimulus) -> object:
-    """All of the stimulus that its sound depends on; None when it has none."""
-    if not any(probe(path).audio_tracks for path in stimulus.audio):
-        return None
-    return [list(map(file_digest, stimulus.audio)), stimulus.clip_s, stimulus.audio_track]
 
 
 def regrouped(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
@@ -178,27 +233,20 @@ def fitted(pieces: Iterable[np.ndarray], length: int) -> Iterator[np.ndarray]:
 
 
 def _decode_sound(path: Path, track: int | None, resampler: str) -> Iterator[np.ndarray]:
-    with open_media(path) as container:
-        picture = picture_stream(container)
-        first = next(container.decode(picture), None) if picture else None
-    with open_media(path) as container:
-        if container.streams.audio:
-            stream = _choose_track(path, container, track)
-            rate = SAMPLE_HZ if resampler == "pyav" else stream.codec_context.sample_rate
-            pieces = _on_time(container.decode(stream), rate, first.time if first else None)
-            yield from pieces if resampler == "pyav" else _torchaudio_resampled(pieces, rate)
-
-
-def _choose_track(path: Path, container: InputContainer, track: int | None) -> av.AudioStream:
     """The named track, or else the one that a player would choose."""
-    tracks = container.streams.audio
-    if track is None:
-        return next((t for t in tracks if Disposition.default in t.disposition), tracks[0])
-    if not 0 <= track < len(tracks):
+    info = probe(path)
+    if not info.audio_tracks:
+        return
+    if not 0 <= (track or 0) < info.audio_tracks:
         raise InputError(
-            f"{path} has no sound track {track}. Set `audio_track` from 0 to {len(tracks) - 1}."
+            f"{path} has no sound track {track}. Set `audio_track` from 0 to "
+            f"{info.audio_tracks - 1}."
         )
-    return tracks[track]
+    with open_media(path) as container:
+        stream = container.streams.audio[info.default_track if track is None else track]
+        rate = SAMPLE_HZ if resampler == "pyav" else stream.codec_context.sample_rate
+        pieces = _on_time(decoded(container, stream, info.joins), rate, info.zero_s)
+        yield from pieces if resampler == "pyav" else _torchaudio_resampled(pieces, rate)
 
 
 def _resampled(frames: Iterator[av.AudioFrame], rate: int) -> Iterator[av.AudioFrame]:

@@ -25,7 +25,7 @@ FAMILIES = {  # by the `model_type` in a checkpoint's config
 }
 BACKBONES = {  # the modalities that a backbone makes, and the fields of a stimulus that each reads
     "video": ("video", "clip_s"),
-    "audio": ("audio", "clip_s", "audio_track"),
+    "audio": ("audio", "video", "clip_s", "audio_track"),
     "text": ("transcript", "video", "audio", "clip_s"),
 }
 FAST_VIDEO = {"frames": 16, "hz": 1.0}

@@ -21,7 +21,7 @@ from neuroworld.stimuli.backbone import (
     load_model,
 )
 from neuroworld.stimuli.media import frames_at
-from neuroworld.stimuli.probe import clip_lengths_s
+from neuroworld.stimuli.probe import media_length_s
 from neuroworld.stimuli.settings import Video
 
 IMAGENET_MEAN, IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -42,7 +42,7 @@ class Encoder:
         self.mean, self.sd = colours[..., None, None]
 
     def __call__(self, stimulus: Stimulus) -> Features:
-        rows = row_count(sum(clip_lengths_s(stimulus.video, stimulus.clip_s)), self.settings.hz)
+        rows = row_count(media_length_s(stimulus, "video"), self.settings.hz)
         values = self.batches(clips(stimulus, self.settings, rows), rows, f"video {stimulus.name}")
         return Features(values.numpy(), self.settings.hz, past_only=True)
 

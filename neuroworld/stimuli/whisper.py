@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import transformers
 
 from neuroworld.artefacts.manifest import write_manifest
@@ -16,7 +17,7 @@ from neuroworld.hardware import gpu_memory
 from neuroworld.settings import Compute, Job
 from neuroworld.stimuli.backbone import load_model
 from neuroworld.stimuli.media import SAMPLE_HZ, sound_content, waveform
-from neuroworld.stimuli.transcripts import Word, write_words
+from neuroworld.stimuli.transcripts import Word
 
 log = logging.getLogger("neuroworld")
 
@@ -62,7 +63,8 @@ class Transcriber:
         if not whole or (checksum.exists() and checksum.read_text() != file_digest(path)):
             log.info("Transcribing %s into %s", stimulus.name, path)
             with gpu_memory("run Whisper", "name a smaller features.transcribe.checkpoint"):
-                write_words(path, self.words(stimulus))
+                table = pd.DataFrame(self.words(stimulus), columns=["word", "onset", "end"])
+            write_text(path, table.to_csv(sep="\t", index=False, lineterminator="\n"))
             write_text(checksum, file_digest(path))
         return path
 

@@ -10,6 +10,8 @@ CODECS = {
     ".mov": ("libx264", "pcm_s16le"),
     ".mkv": ("libx264", "flac"),
     ".ts": ("libx264", "aac"),
+    ".mpg": ("mpeg2video", "mp2"),
+    ".avi": ("libx264", "pcm_s16le"),
     ".webm": ("libvpx", "libopus"),
     ".wav": (None, "pcm_s16le"),
     ".flac": (None, "flac"),
@@ -26,12 +28,13 @@ def write_media(
     `picture` takes `rotation`, `codec` and encoder options.
     """
     video_codec, audio_codec = CODECS[path.suffix]
+    ticks_hz = 25 if path.suffix in (".avi", ".mpg") else 1000
     with av.open(str(path), "w") as file:
         if len(frames):
             rotation = picture.pop("rotation", 0)
             video = file.add_stream(picture.pop("codec", video_codec), 25, picture)
             video.codec_context.height, video.codec_context.width = frames[0].shape[:2]
-            video.codec_context.time_base = Fraction(1, 1000)
+            video.codec_context.time_base = Fraction(1, ticks_hz)
             video.codec_context.thread_count = 1
             if rotation:
                 video.set_display_rotation(rotation)
@@ -39,7 +42,7 @@ def write_media(
         sounds = [file.add_stream(audio_codec, rate, layout=LAYOUTS[t.shape[1]]) for t in tracks]
         for pixels, time_s in zip(frames, times_s, strict=True):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            frame.pts, frame.time_base = round(time_s * 1000), Fraction(1, 1000)
+            frame.pts, frame.time_base = round(time_s * ticks_hz), Fraction(1, ticks_hz)
             file.mux(video.encode(frame))
         if len(frames):
             file.mux(video.encode())

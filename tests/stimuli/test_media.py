@@ -155,13 +155,6 @@ def test_a_truncated_file_fails_by_name(tmp_path, suffix):
         probe(path)
 
 
-def test_frames_out_of_order_are_refused(tmp_path):
-    part = write_media(tmp_path / "twice.ts", FRAMES, STEADY_S)
-    part.write_bytes(2 * part.read_bytes())
-    with pytest.raises(InputError, match=r"twice\.ts has frames whose timestamps"):
-        shown([part], [4.0])
-
-
 def test_a_title_that_is_not_utf_8_is_no_obstacle(tmp_path):
     path = write_media(tmp_path / "a.mkv", FRAMES, STEADY_S)
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))

@@ -54,6 +54,18 @@ def test_features_are_reused_once_one_stimulus_has_matched(cache, caplog, modali
     assert caplog.text.count("Loading") == caplog.text.count("Extracted") == 1
 
 
+def test_features_of_misread_movies_are_made_again_although_the_check_passed(cache):
+    released, video = set(cache.rglob("*.safetensors")), extractor("video", cache)
+    movies = sorted((RELEASED / "unusual").iterdir())
+    assert len(released) == 3 * 3 + len(movies)
+    video.file(stimulus("a"))
+    reused = {
+        m.stem: video.file(Stimulus(name="", group="", video=(m,))) in released for m in movies
+    }
+    assert reused == {"mirrored": False, "outlasted": False, "turned": True, "wide": False}
+    assert video.file(stimulus("b")) in released
+
+
 def test_transcripts_are_reused(cache):
     weights = fetch_checkpoint("text", SETTINGS["text"])  # which could not transcribe
     table = Transcriber(weights, None, COMPUTE, cache).file(stimulus("a"))

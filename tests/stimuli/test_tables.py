@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neuroworld.errors import InputError
-from neuroworld.stimuli.events import event_columns, event_features, read_events
+from neuroworld.stimuli.events import event_columns, event_features, read_events, similar_labels
 from neuroworld.stimuli.transcripts import read_words, transcript_file
 
 ALGONAUTS = "text_per_tr\twords_per_tr\tonsets_per_tr\tdurations_per_tr\n\t[]\t[]\t[]\n"
@@ -101,6 +101,46 @@ def test_numbers_labels_and_instants(tmp_path):
     assert event_features(second, columns, None).values.tolist() == [[[0, 0.5, 0, 0]]]
 
 
+def labelled(*labels, header="kind"):
+    """One label in each row of features."""
+    onsets_s = np.arange(len(labels)) / 2
+    return read_events(pd.DataFrame({"onset": onsets_s, "duration": 0.5, header: labels}))
+
+
+def hits(events, columns):
+    return [row.nonzero()[0].tolist() for row in event_features(events, columns, None).values[:, 0]]
+
+
+def test_spellings_of_a_label_are_one_feature():
+    first = labelled("Close-up", "café", "No", "scene 1", header="Shot type")
+    second = labelled("close up", "CAFE.", "no", "Scene_1", "closeup", header="shot_type")
+    columns = event_columns([first, second])
+    assert columns == event_columns([second, first])
+    assert len(columns) == 4
+    assert hits(second, columns)[:4] == hits(first, columns)
+
+
+def test_labels_that_differ_in_meaning_stay_apart():
+    films = [labelled("a", "A", "CS+", "take 1-2", "-x"), labelled("CS-", "take 12", "x", "CS")]
+    assert len(event_columns(films)) == 9
+
+
+def test_a_stored_model_keeps_its_columns_and_takes_other_spellings(caplog):
+    columns = [("kind", "Face"), ("kind", "House"), ("kind", "face")]
+    assert hits(labelled("face", "Face", "house", "tree"), columns) == [[2], [0], [1], []]
+    assert "knows no such 'kind' as tree" in caplog.text
+
+
+def test_near_misses_between_films_are_named():
+    (warning,) = similar_labels([labelled("colour", "Anna", "Annie"), labelled("color", "Anna")])
+    assert "'color' and 'colour'" in warning and "Ann" not in warning
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(InputError, match="5,000 labels in 'kind', past the limit of 4,096"):
+        event_columns([labelled(*(f"x{number}" for number in range(5000)))])
+
+
 def test_bare_events_count_as_themselves(tmp_path):
     events = read_events(saved(tmp_path / "a.tsv", "onset\tduration\n0.6\tn/a\n0.7\t0\n"))
     assert event_features(events, event_columns([events]), None).values.ravel().tolist() == [0, 4]
@@ -111,6 +151,8 @@ def test_bare_events_count_as_themselves(tmp_path):
     [
         ("1\t1\t2\n2\t1\t3\n3\t1\t4o\n", "line 4: level is '4o'"),
         ("1\t-1\t2\n", "line 2: .* negative"),
+        ("1.7e9\t1\t2\n", "past the limit of 24 hours"),
+        ("-1.7e9\t1\t2\n", "past the limit of 24 hours"),
         ("1500\t40\t2\n", "runs to 1540.0 s, but its movie lasts 60.0 s"),
     ],
 )
