@@ -28,7 +28,7 @@ BACK_S, FORWARD_S = 0.1, 10.0  # larger jumps of the clock are joins, as in the 
 SHORTFALL_S = 0.5  # how far the packets may stop before the end that the header declares
 UNKNOWN_RIFF_SIZE = 0x7FFF_0000  # recorders that cannot go back to the header write at least this
 NEARLY_SQUARE = 0.01  # resizing to an even width leaves pixels this far from square
-GUESS_TIMES = Flags.gen_pts.value  # from later packets, which at a join are another part's
+GUESS_TIMES = int(Flags.gen_pts.value)  # from later packets, which at a join are another part's
 HDR_TRANSFERS, WIDE_PRIMARIES = (16, 18), (9, 11, 12)  # H.273: PQ, HLG; BT.2020 and the two P3s
 TO_SDR, QUARTER_TURN = "scale=out_transfer=bt709:out_primaries=bt709", "transpose=clock"
 
