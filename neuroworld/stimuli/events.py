@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -90,21 +91,23 @@ def event_columns(tables: Iterable[Events]) -> list[Column]:
 
 def similar_labels(tables: Iterable[Events]) -> list[str]:
     """A warning for labels that differ by a letter or so, and that no table has both of."""
-    pairs = []
+    warnings = []
     for name, by_table in _cells(list(tables)).items():
-        labels = {_plain(label): label for label in _one_spelling(by_table)}
+        if len(set().union(*by_table)) > MOST_COMPARED:
+            continue
         plain_by_table = [set(map(_plain, cells)) for cells in by_table]
-        words = [word for word in labels if word.isalpha()] if len(labels) <= MOST_COMPARED else []
-        for index, word in enumerate(words):
-            pairs += [
-                f"'{labels[word]}' and '{labels[other]}' in '{name}'"
-                for other in get_close_matches(word, words[index + 1 :], cutoff=0.8)
-                if not any({word, other} <= cells for cells in plain_by_table)
-            ]
-    advice = "They are separate features. If they mean the same, spell them alike."
-    return (
-        [f"Different stimuli have similar labels: {listing(pairs, 8)}. {advice}"] if pairs else []
-    )
+        words = sorted(filter(str.isalpha, set().union(*plain_by_table)))
+        pairs = [
+            f"'{word}' and '{other}'"
+            for index, word in enumerate(words)
+            for other in get_close_matches(word, words[index + 1 :], cutoff=0.8)
+            if not any({word, other} <= cells for cells in plain_by_table)
+        ]
+        if pairs:
+            warnings.append(
+                f"In '{name}', {listing(pairs, 8)} are separate features. Is it a typo?"
+            )
+    return warnings
 
 
 def _cells(tables: Sequence[Events]) -> dict[str, list[set[str]]]:
@@ -127,8 +130,8 @@ def _one_spelling(by_table: Sequence[set[str]]) -> list[str]:
     """One spelling of each. Short codes that one table tells apart, such as `a` and `A`, stay."""
     codes = set()
     for labels in by_table:
-        short = [plain for plain in map(_plain, labels) if len(plain) <= 2]
-        codes |= {plain for plain in set(short) if short.count(plain) > 1}
+        counts = Counter(map(_plain, labels))
+        codes |= {plain for plain, count in counts.items() if count > 1 and len(plain) <= 2}
     everything = sorted(set().union(*by_table), reverse=True)
     kept = {label if _plain(label) in codes else _plain(label): label for label in everything}
     return sorted(kept.values())
@@ -184,16 +187,12 @@ def _entries(
             continue
         cells = events.table[header].str.normalize("NFKC")
         given = {cell for cell in cells.unique() if cell.lower() not in BLANKS}
-        labels = matched_spellings(
-            given, [label for column, label in places if column == name and label]
-        )
-        if unknown := sorted(given - labels.keys()):
+        known = {label: at for (column, label), at in places.items() if column == name and label}
+        found = {cell: known[label] for cell, label in matched_spellings(given, known).items()}
+        if unknown := sorted(given - found.keys()):
             fault = f"{events.path}: the model knows no such '{header}' as {listing(unknown)}"
             log.warning("%s. Those events count as nothing there.", fault)
-        yield (
-            cells.map({c: places[name, label] for c, label in labels.items()}).to_numpy(float),
-            ones,
-        )
+        yield cells.map(found).to_numpy(float), ones
 
 
 def write_modality(modality: str, stimuli: list[Stimulus], manifest: Path, job: Job) -> None:

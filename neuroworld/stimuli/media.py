@@ -19,6 +19,7 @@ from neuroworld.artefacts.rows import Stimulus
 from neuroworld.artefacts.store import file_digest
 from neuroworld.errors import InputError
 from neuroworld.stimuli.probe import (
+    JOINABLE,
     QUARTER_TURN,
     TO_SDR,
     clip_lengths_s,
@@ -27,6 +28,7 @@ from neuroworld.stimuli.probe import (
     picture_stream,
     probe,
     sound_lengths_s,
+    timed_packets,
 )
 
 SAMPLE_HZ = 16_000
@@ -54,7 +56,7 @@ def sound_content(stimulus: Stimulus) -> object:
     infos = list(map(probe, stimulus.audio))
     if not any(info.audio_tracks for info in infos):
         return None
-    changes = [info.joins or info.guessed_times for info in infos]
+    changes = [info.joins or info.reordered_avi for info in infos]
     content = [list(map(file_digest, stimulus.audio)), stimulus.clip_s, stimulus.audio_track]
     return [*content, changes] if any(changes) else content
 
@@ -74,8 +76,6 @@ def frames_at(
     for path, start_s, wanted_s in zip(paths, starts_s, by_clip, strict=True):
         frames = decord_frames(path) if reader == "decord" else decode_frames(path)
         following = next(frames, None)
-        if following is None:
-            raise InputError(f"{path} has no frame that can be decoded. Copy it again.")
         for time_s in np.maximum(wanted_s - start_s, 0.0):
             while following and following[0] <= time_s + 1e-6:
                 shown, following = cache(following[1]), next(frames, None)
@@ -95,7 +95,7 @@ def decode_frames(path: Path) -> Frames:
         for time_s, frame in _in_order(decoded(container, stream, info.joins), held):
             if time_s < last_s:
                 raise InputError(
-                    f"{path} has frames whose timestamps are out of order. Encode it again."
+                    f"{path} has frames whose times are out of order. Encode it again."
                 )
             last_s = time_s
             yield time_s - info.zero_s, partial(display, frame)
@@ -148,40 +148,24 @@ def decord_frames(path: Path) -> Frames:
             f"features.video.reader is 'decord', which does not import ({error}). "
             "Install neuroworld[adapters], or use 'pyav'."
         ) from error
-    times_s = _frame_times_s(path)
+    info, refusal = probe(path), f"decord would misread {path}. Set features.video.reader: pyav."
+    with open_media(path) as container:
+        plain = not (info.reordered_avi or set(info.filters) - {QUARTER_TURN})
+        if not (plain and info.has_video) or container.format.name in JOINABLE:
+            raise InputError(refusal)
+        times_s = np.sort(
+            [t.start_s for t in timed_packets(container, [picture_stream(container)])]
+        )
     try:
         reader = decord.VideoReader(str(path), num_threads=1)
         believed_s = reader.get_frame_timestamp(range(len(reader)))[:, 0]
         if len(believed_s) != len(times_s) or np.ptp(believed_s - times_s) > CLOCK_ERROR_S:
-            raise _refusal(path, "its frame times differ from the file's")
+            raise InputError(refusal)
         reader.seek(0)  # without this, decord decodes ahead without limit
-        for time_s in times_s:
+        for time_s in times_s - times_s[0]:
             yield time_s, reader.next().asnumpy
     except (decord.DECORDError, RuntimeError) as error:
-        raise _refusal(path, "it cannot decode this file") from error
-
-
-def _frame_times_s(path: Path) -> np.ndarray:
-    info = probe(path)
-    if info.guessed_times or set(info.filters) - {QUARTER_TURN}:
-        raise _refusal(path, "it has B-frames in AVI, non-square pixels, a mirroring or HDR")
-    with open_media(path) as container:
-        stream = picture_stream(container)
-        if stream is None or container.format.name == "mpegts":
-            raise _refusal(path, "it is MPEG-TS or has no pictures")
-        packets = [
-            (float(packet.pts * packet.time_base), packet.is_discard)
-            for packet in container.demux(stream)
-            if packet.pts is not None and packet.time_base
-        ]
-    if any(hidden for _, hidden in packets):
-        raise _refusal(path, "it was trimmed without re-encoding")
-    times_s = np.sort([time_s for time_s, _ in packets])
-    return times_s - times_s[:1]
-
-
-def _refusal(path: Path, reason: str) -> InputError:
-    return InputError(f"decord would misread {path}: {reason}. Set features.video.reader: pyav.")
+        raise InputError(refusal) from error
 
 
 def sound_blocks(
@@ -238,10 +222,7 @@ def _decode_sound(path: Path, track: int | None, resampler: str) -> Iterator[np.
     if not info.audio_tracks:
         return
     if not 0 <= (track or 0) < info.audio_tracks:
-        raise InputError(
-            f"{path} has no sound track {track}. Set `audio_track` from 0 to "
-            f"{info.audio_tracks - 1}."
-        )
+        raise InputError(f"{path} has no sound track {track}. Count `audio_track` from 0.")
     with open_media(path) as container:
         stream = container.streams.audio[info.default_track if track is None else track]
         rate = SAMPLE_HZ if resampler == "pyav" else stream.codec_context.sample_rate

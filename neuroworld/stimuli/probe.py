@@ -6,7 +6,7 @@ Time 0 is the first picture, or the first sound of a file with no pictures.
 import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import av
 import numpy as np
-from av.container import Flags, InputContainer
+from av.container import InputContainer
 from av.stream import Disposition
 
 from neuroworld.artefacts.features import require_within_limits
@@ -28,7 +28,7 @@ BACK_S, FORWARD_S = 0.1, 10.0  # larger jumps of the clock are joins, as in the 
 SHORTFALL_S = 0.5  # how far the packets may stop before the end that the header declares
 UNKNOWN_RIFF_SIZE = 0x7FFF_0000  # recorders that cannot go back to the header write at least this
 NEARLY_SQUARE = 0.01  # resizing to an even width leaves pixels this far from square
-GUESS_TIMES = int(Flags.gen_pts.value)  # from later packets, which at a join are another part's
+GUESS_TIMES = 1  # AVFMT_FLAG_GENPTS: from later packets, which at a join are another part's
 HDR_TRANSFERS, WIDE_PRIMARIES = (16, 18), (9, 11, 12)  # H.273: PQ, HLG; BT.2020 and the two P3s
 TO_SDR, QUARTER_TURN = "scale=out_transfer=bt709:out_primaries=bt709", "transpose=clock"
 
@@ -37,31 +37,25 @@ Joins = tuple[tuple[int, float], ...]  # each later part's first byte, and what 
 
 @dataclass(frozen=True)
 class MediaInfo:
-    pictures_s: float | None
-    tracks_s: tuple[float, ...]  # when each sound track ends
+    duration_s: float  # of the pictures, or else of the default sound track
+    has_video: bool
+    audio_tracks: int
     default_track: int  # the one that a player would choose
+    tracks_s: dict[int, float]  # when each ends
     zero_s: float | None  # the file's clock at the first picture
     joins: Joins
     filters: tuple[str, ...]  # FFmpeg's, from a stored picture to the one that a player shows
-    guessed_times: bool  # the file stores no times at which to show its pictures
+    reordered_avi: bool  # AVI stores when a picture is decoded, not when it is shown
 
-    @property
-    def has_video(self) -> bool:
-        return self.pictures_s is not None
 
-    @property
-    def audio_tracks(self) -> int:
-        return len(self.tracks_s)
+class Timed(NamedTuple):
+    """One packet."""
 
-    @property
-    def duration_s(self) -> float:
-        """Of the pictures, or else of the sound."""
-        return self.pictures_s or self.sound_s()
-
-    def sound_s(self, track: int | None = None) -> float:
-        """Of that track or the default one; of the pictures if the file has no such track."""
-        track = self.default_track if track is None else track
-        return self.tracks_s[track] if 0 <= track < self.audio_tracks else self.pictures_s or 0.0
+    byte: int
+    stream: int
+    decoded_s: float
+    start_s: float
+    end_s: float
 
 
 def probe(path: Path) -> MediaInfo:
@@ -90,13 +84,14 @@ def stimulus_duration_s(stimulus: Stimulus) -> float | None:
 
 def clip_lengths_s(paths: Sequence[Path], clip_s: float | None) -> list[float]:
     """How long each clip plays. With `clip_s`, a shorter clip holds its last picture in silence."""
-    lengths_s = [probe(path).duration_s for path in paths]
-    return [clip_s or length_s for length_s in lengths_s]
+    return [clip_s or probe(path).duration_s for path in paths]
 
 
 def sound_lengths_s(paths: Sequence[Path], clip_s: float | None, track: int | None) -> list[float]:
     """The same, but the last clip lasts as long as its sound."""
-    return [*clip_lengths_s(paths, clip_s)[:-1], clip_s or probe(paths[-1]).sound_s(track)]
+    last = probe(paths[-1])
+    last_s = last.tracks_s.get(last.default_track if track is None else track, last.duration_s)
+    return [*clip_lengths_s(paths[:-1], clip_s), clip_s or last_s]
 
 
 @contextmanager
@@ -137,143 +132,103 @@ def decoded(container: InputContainer, stream: Any, joins: Joins = ()) -> Iterat
                 raise
 
 
+def timed_packets(container: InputContainer, streams: list[Any]) -> Iterator[Timed]:
+    """Those that are played; a file that was trimmed without re-encoding holds others."""
+    for byte, packet in _packets(container, streams):
+        known = [time for time in (packet.dts, packet.pts) if time is not None]
+        if known and not packet.is_discard:
+            ticks = known[0], known[-1], known[-1] + (packet.duration or 0)
+            yield Timed(byte, packet.stream.index, *(n * float(packet.time_base) for n in ticks))
+
+
 def _packets(container: InputContainer, streams: list[Any]) -> Iterator[tuple[int, Any]]:
     """Each packet with its place in the file."""
     places: dict[int, int] = {}
-    is_avi = container.format.name == "avi"
     for packet in container.demux(streams):
-        if is_avi:  # it stores only when each packet is decoded; FFmpeg's guess is a frame late
+        if container.format.name == "avi":  # FFmpeg's guess of when to show it is a frame late
             packet.pts = packet.dts
         if packet.pos is not None:  # of several in one piece of the file, only the first has one
             places[packet.stream.index] = packet.pos
         yield places.get(packet.stream.index, 0), packet
 
 
-class _Timed(NamedTuple):
-    byte: int
-    stream: int
-    decoded_s: float
-    start_s: float
-    end_s: float
-
-
 @lru_cache(maxsize=1024)
 def _probe(path: Path, stamp: str) -> MediaInfo:
     with open_media(path) as container:
-        picture, tracks = picture_stream(container), container.streams.audio
-        if picture is None and not tracks:
-            raise InputError(f"{path} has neither pictures nor sound. Name a media file.")
+        picture, tracks, kind = picture_stream(container), container.streams.audio, container.format
         first = next(decoded(container, picture), None) if picture else None
-        if first and first.time is None:
-            raise InputError(f"{path} stores no times for its pictures. Convert it to mp4 or mkv.")
-        ends_s, joins = _ends_s(path, (picture or tracks[0]).index)
         if picture and not first:
-            raise InputError(f"{path} has no picture that can be decoded. Copy it again.")
-        zero_s = first.time if first else None
-
-        def length_s(stream: Any) -> float:
-            start_s = float((stream.start_time or 0) * stream.time_base)
-            # A lone picture may have no duration, and a track no packet.
-            return max(ends_s.get(stream.index, 0) - (start_s if zero_s is None else zero_s), 1e-3)
-
-        require_within_limits(path, max(map(length_s, filter(None, (picture, *tracks)))))
+            raise InputError(f"{path} is truncated or damaged: no picture decodes. Copy it again.")
+        if first.time is None if first else not tracks:
+            raise InputError(f"{path} has no timed pictures or sound. Convert it to mp4 or mkv.")
+        streams: list[Any] = [*filter(None, [picture]), *tracks]
+        ends_s, joins = _joined(path, streams) if kind.name in JOINABLE else (_ends_s(path), ())
+        lengths_s = []
+        for stream in streams:
+            start_s = first.time if first else float((stream.start_time or 0) * stream.time_base)
+            lengths_s.append(max(ends_s.get(stream.index, 0) - start_s, 1e-3))  # it may be empty
+        require_within_limits(path, max(lengths_s))
+        default = next((i for i, t in enumerate(tracks) if Disposition.default in t.disposition), 0)
+        codec = streams[0].codec_context
+        reorders = bool(picture) and (codec.has_b_frames or codec.name in ("h264", "hevc"))
         return MediaInfo(
-            length_s(picture) if picture else None,
-            tuple(map(length_s, tracks)),
-            next((i for i, t in enumerate(tracks) if Disposition.default in t.disposition), 0),
-            zero_s,
-            joins,
-            _display_filters(first, picture.sample_aspect_ratio) if picture else (),
-            container.format.name == "avi" and picture is not None and _is_delayed(picture),
+            duration_s=lengths_s[0 if picture else default],
+            has_video=bool(picture),
+            audio_tracks=len(tracks),
+            default_track=default,
+            tracks_s=dict(enumerate(lengths_s[bool(picture) :])),
+            zero_s=first.time if first else None,
+            joins=joins,
+            filters=_display_filters(first, picture.sample_aspect_ratio) if picture else (),
+            reordered_avi=kind.name == "avi" and reorders,
         )
 
 
-def _is_delayed(stream: av.VideoStream) -> bool:
-    """Whether pictures may be shown later than they are decoded."""
-    return stream.codec_context.has_b_frames or stream.codec_context.name in ("h264", "hevc")
-
-
-def _ends_s(path: Path, leading: int) -> tuple[dict[int, float], Joins]:
+def _ends_s(path: Path) -> dict[int, float]:
     """When each stream ends, by its index. Where that is enough, only the file's end is read."""
     for read_all in (False, True):
         with open_media(path) as container:
             kind, streams = container.format.name, container.streams
             played: list[Any] = [*filter(None, [picture_stream(container)]), *streams.audio]
-            if kind in JOINABLE:  # these declare no length, so a truncation cannot show
-                container.flags &= ~GUESS_TIMES
-                times = list(_timed(container, [*streams.video, *streams.audio]))
-                _require_one_stream(path, times, streams[leading], streams)
-                return _joined(times, leading)
             declared_s = max(float((s.duration or 0) * s.time_base) for s in played)
             declared_s = declared_s or (container.duration or 0) / av.time_base
-            if not read_all and (kind in UNINDEXED or not _seek(container, declared_s - 1)):
-                continue
+            if not read_all and kind not in UNINDEXED:
+                with suppress(av.FFmpegError):  # the index points past the end
+                    container.seek(int(max(declared_s - 1, 0) * av.time_base))
             # Subtitles may outlast all else, and then they explain the length that is declared.
-            times = list(_timed(container, [*played, *streams.subtitles]))
+            times = list(timed_packets(container, [*played, *streams.subtitles]))
             ends_s = {time.stream: time.end_s for time in sorted(times, key=lambda t: t.end_s)}
             short = max(ends_s.values(), default=-math.inf) < declared_s - SHORTFALL_S
             if kind in UNINDEXED and times:
                 # With no header, FFmpeg guesses the length from the size and the first bit rates.
-                declared_bytes = declared_s * (played[0].codec_context.bit_rate or 0) / 8
+                size = (path.stat().st_size - times[0].byte) * 8
                 short &= (
-                    kind == "mp3" and path.stat().st_size - times[0].byte < 0.99 * declared_bytes
+                    kind == "mp3" and size < 0.99 * declared_s * played[0].codec_context.bit_rate
                 )
             short |= kind in ("wav", "avi") and _shorter_than_riff_size(path)
             if not short and (read_all or all(stream.index in ends_s for stream in played)):
-                return ends_s, ()
+                return ends_s
     raise InputError(
         f"{path} is truncated: it stops before the end that its header declares. Copy it again."
     )
 
 
-def _seek(container: InputContainer, time_s: float) -> bool:
-    try:
-        container.seek(int(max(time_s, 0) * av.time_base))
-    except av.FFmpegError:  # the index points past the end
-        return False
-    return True
-
-
-def _timed(container: InputContainer, streams: list[Any]) -> Iterator[_Timed]:
-    for byte, packet in _packets(container, streams):
-        start = packet.dts if packet.pts is None else packet.pts
-        if start is not None and not packet.is_discard:
-            ticks = (
-                start if packet.dts is None else packet.dts,
-                start,
-                start + (packet.duration or 0),
-            )
-            tick_s = float(packet.time_base)
-            yield _Timed(byte, packet.stream.index, *(count * tick_s for count in ticks))
-
-
-def _require_one_stream(path: Path, times: list[_Timed], leading: Any, streams: Any) -> None:
-    """Refuse a file in which another stream takes over from the leading one."""
-    last = max((time.byte for time in times if time.stream == leading.index), default=math.inf)
-    earlier = {time.stream for time in times if time.byte <= last}
-    if any(streams[i].type == leading.type for i in {time.stream for time in times} - earlier):
+def _joined(path: Path, streams: list[Any]) -> tuple[dict[int, float], Joins]:
+    """When each stream ends, once each part starts where the first stream of the last one ends."""
+    with open_media(path) as container:
+        container.flags &= ~GUESS_TIMES
+        every = [*container.streams.video, *container.streams.audio]
+        times = sorted(timed_packets(container, every), key=lambda time: time.byte)
+        leading, alike = streams[0].index, {s.index for s in every if s.type == streams[0].type}
+    last = max((time.byte for time in times if time.stream == leading), default=0)
+    if alike & {t.stream for t in times} - {t.stream for t in times if t.byte <= last}:
         raise InputError(
             f"{path} joins parts whose streams differ, so that players stop at the join. Join "
             "them with `ffmpeg -f concat`."
         )
-
-
-def _joined(times: list[_Timed], leading: int) -> tuple[dict[int, float], Joins]:
-    """Move each part to where the leading stream of the part before it ends."""
-    parts: list[list[_Timed]] = [[]]
-    clocks_s: dict[int, float] = {}
-    for time in sorted(times, key=lambda time: time.byte):
-        before_s = clocks_s.get(time.stream)
-        if before_s is not None and not (
-            before_s - BACK_S < time.decoded_s < max(clocks_s.values()) + FORWARD_S
-        ):
-            parts.append([])
-            clocks_s = {}
-        clocks_s[time.stream] = time.decoded_s
-        parts[-1].append(time)
     ends_s: dict[int, float] = {}
     joins = []
-    for part in filter(None, parts):
+    for part in _parts(times):
         leads = [time for time in part if time.stream == leading] or part
         start_s, steps_s = min(t.start_s for t in leads), np.diff([t.decoded_s for t in leads])
         shift_s = ends_s.get(leading, start_s) - start_s
@@ -283,6 +238,21 @@ def _joined(times: list[_Timed], leading: int) -> tuple[dict[int, float], Joins]
             ends_s[leading] = max(ends_s[leading], float(counted_s))
         joins.append((part[0].byte, round(shift_s, 6)))
     return ends_s, tuple(joins[1:])
+
+
+def _parts(times: list[Timed]) -> list[list[Timed]]:
+    """Cut where a stream's clock goes back, or leaps ahead of all the others."""
+    parts: list[list[Timed]] = []
+    clocks_s: dict[int, float] = {}
+    for time in times:
+        before_s = clocks_s.get(time.stream, time.decoded_s)
+        latest_s = max([before_s, *clocks_s.values()])
+        if not parts or not before_s - BACK_S < time.decoded_s < latest_s + FORWARD_S:
+            parts.append([])
+            clocks_s.clear()
+        clocks_s[time.stream] = time.decoded_s
+        parts[-1].append(time)
+    return parts
 
 
 def _shorter_than_riff_size(path: Path) -> bool:

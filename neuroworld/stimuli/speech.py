@@ -83,7 +83,7 @@ def captions(cues: Sequence[Phrase]) -> list[Phrase]:
     raw = ""
     for cue, clean in zip(cues, spoken(cues), strict=True):
         if shown and clean.text == shown[-1].text and cue.onset_s < shown[-1].end_s + NEAR_S:
-            layered = cue.onset_s < shown[-1].end_s - FLASH_S
+            layered = shown[-1].onset_s <= cue.onset_s < shown[-1].end_s - FLASH_S
             if layered or (cue.text != raw and HIGHLIGHT.search(raw + cue.text)):
                 clean = clean._replace(onset_s=shown.pop().onset_s)
         shown.append(clean)
@@ -93,20 +93,17 @@ def captions(cues: Sequence[Phrase]) -> list[Phrase]:
 
 def _unrolled(cues: list[Phrase]) -> list[Phrase]:
     """Drop the words that each cue carries over. Outside rolling captions, people do repeat."""
-    pairs = list(pairwise(cues))
-    carried = [_carried(before.text, cue.text) for before, cue in pairs]
-    near = [cue.onset_s < before.end_s + NEAR_S for before, cue in pairs]
-    grown = [
-        0 < count < len(cue.text.split()) for count, cue in zip(carried, cues[1:], strict=True)
-    ]
-    proofs = [n for n, *signs in zip(carried, near, grown, strict=True) if all(signs)]
-    rolling = sum(proofs) >= 3 and len(proofs) >= len(pairs) / 5
+    steps = []
+    for before, cue in pairwise(cues):
+        count, near = _carried(before.text, cue.text), cue.onset_s < before.end_s + NEAR_S
+        steps.append((cue, count, near, 0 < count < len(cue.text.split())))
+    proofs = [count for _, count, near, grown in steps if near and grown]
+    rolling = sum(proofs) >= 3 and len(proofs) >= len(steps) / 5
     unrolled = cues[:1]
-    for cue, count, is_near, has_grown in zip(cues[1:], carried, near, grown, strict=True):
+    for cue, count, near, grown in steps:
         flash = cue.end_s - cue.onset_s < FLASH_S
-        if (is_near or has_grown) if rolling else is_near and (flash or (has_grown and count > 3)):
-            cue = cue._replace(text=" ".join(cue.text.split()[count:]))
-        unrolled.append(cue)
+        repeated = (near or grown) if rolling else near and (flash or (grown and count > 3))
+        unrolled.append(cue._replace(text=" ".join(cue.text.split()[count if repeated else 0 :])))
     return unrolled
 
 

@@ -57,11 +57,11 @@ def read_words(source: Path | pd.DataFrame) -> list[Word]:
         case ".ass" | ".ssa":
             phrases = captions(_substation(path))
         case ".textgrid":
-            phrases = spoken(_textgrid(path))
+            phrases = _in_seconds(_textgrid(path), path)
         case ".json":
-            phrases = spoken(_recognised(path))
+            phrases = _in_seconds(_recognised(path), path)
         case _:
-            phrases = _in_seconds(*_table(source, path), path)
+            phrases = _table(source, path)
     words: list[Word] = []
     for text, onset_s, end_s, place in (phrase for phrase in phrases if phrase.text):
         if not 0 <= onset_s <= end_s < math.inf:
@@ -94,14 +94,14 @@ def transcript_file(table: pd.DataFrame, cache: Path) -> Path:
     return path
 
 
-def _table(source: Path | pd.DataFrame, path: Path) -> tuple[list[Phrase], bool]:
-    """The rows, and whether the table has Whisper's columns, which it fills with milliseconds."""
+def _table(source: Path | pd.DataFrame, path: Path) -> list[Phrase]:
+    """A table of words or phrases, or an Algonauts transcript."""
     if isinstance(source, Path) and WHISPER_TSV.fullmatch(text := read_text(source)):
         header, *rows = (line.split("\t") for line in text.split("\n") if line.strip())
         source = pd.DataFrame(rows, columns=header)  # Whisper leaves quotation marks unescaped
     table = read_user_table(source, name=str(path))
     if ALGONAUTS[0] in table:
-        return list(_algonauts(table, path)), False
+        return spoken(list(_algonauts(table, path)))
     found = {key: next((n for n in names if n in table), None) for key, names in HEADERS.items()}
     word, onset, length = found["word"], found["onset"], found["duration"] or found["end"]
     if not (word and onset and length):
@@ -120,20 +120,19 @@ def _table(source: Path | pd.DataFrame, path: Path) -> tuple[list[Phrase], bool]
     ends_s = numbers(table, length, path) + (onsets_s if found["duration"] else 0.0)
     places = (f"line {line}" for line in table.index)
     phrases = list(map(Phrase, table[word], onsets_s.tolist(), ends_s.tolist(), places))
-    return phrases, (onset, length, word) == ("start", "end", "text") and not (ends_s % 1).any()
+    like_whisper = (onset, length, word) == ("start", "end", "text") and not (ends_s % 1).any()
+    return _in_seconds(phrases, path, like_whisper)
 
 
-def _in_seconds(rows: list[Phrase], like_whisper: bool, path: Path) -> list[Phrase]:
+def _in_seconds(rows: list[Phrase], path: Path, like_whisper: bool = False) -> list[Phrase]:
+    """What was spoken. Words that are too slow for seconds are milliseconds only from Whisper."""
     phrases = [phrase for phrase in spoken(rows) if phrase.text]
     pace_s = np.median([(p.end_s - p.onset_s) / len(p.text.split()) for p in phrases] or 0)
     if not pace_s > SLOWEST_WORD_S:
         return phrases
     if like_whisper:
         return [p._replace(onset_s=p.onset_s / 1000, end_s=p.end_s / 1000) for p in phrases]
-    raise InputError(
-        f"{path}: a typical word lasts {pace_s:g} s. Give the times in seconds, not milliseconds "
-        "or samples."
-    )
+    raise InputError(f"{path}: a typical word lasts {pace_s:g} s. Give the times in seconds.")
 
 
 def _algonauts(table: pd.DataFrame, path: Path) -> Iterator[Phrase]:
@@ -239,9 +238,7 @@ def _entry(entry: dict[str, Any]) -> list[Phrase]:
     onset_s, end_s = (math.nan if time is None else float(time) for time in times)
     if entry.get("words"):
         return _filled([_entry(word)[0] for word in entry["words"]], onset_s, end_s)
-    return [
-        Phrase(entry["word" if "word" in entry else "text"].strip(), onset_s, end_s, "an entry")
-    ]
+    return [Phrase(entry["word" if "word" in entry else "text"], onset_s, end_s, "an entry")]
 
 
 def _filled(words: list[Phrase], first_s: float, last_s: float) -> list[Phrase]:

@@ -155,6 +155,12 @@ def test_a_truncated_file_fails_by_name(tmp_path, suffix):
         probe(path)
 
 
+def test_decord_is_refused_on_pictures_that_it_would_not_correct(tmp_path):
+    needs("decord")
+    with pytest.raises(InputError, match=r"decord would misread .*a\.avi"):
+        shown([write_media(tmp_path / "a.avi", FRAMES, np.arange(60) / 25)], [0], reader="decord")
+
+
 def test_a_title_that_is_not_utf_8_is_no_obstacle(tmp_path):
     path = write_media(tmp_path / "a.mkv", FRAMES, STEADY_S)
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))

@@ -218,6 +218,7 @@ Dialogue: 0,0:00:03.00,0:00:04.00,Signs,,0,0,0,,EXIT
         ("a.tsv", "word\tonset\tduration\nhi\t1000\t300\n", "a typical word lasts 300 s"),
         ("a.tsv", "word\tonset\tduration\nhi\t1.7e9\t0.3\n", "past the limit of 24 hours"),
         ("a.srt", srt(timed("ab")).replace("02.000 -->", "02.000 ->"), "line 6: .* not a cue's"),
+        ("a.json", '[{"word": "hi", "start": 0, "end": 300}]', "word lasts 300 s"),
         ("a.json", '{"text": "hi"}', "has no `segments` or `words`"),
         ("a.json", '{"words": [{"word": "hi"}]}', "'hi' runs from nan"),
         ("a.json", '{"segments": [', "not a readable JSON transcript"),

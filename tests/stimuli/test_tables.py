@@ -133,7 +133,7 @@ def test_a_stored_model_keeps_its_columns_and_takes_other_spellings(caplog):
 
 def test_near_misses_between_films_are_named():
     (warning,) = similar_labels([labelled("colour", "Anna", "Annie"), labelled("color", "Anna")])
-    assert "'color' and 'colour'" in warning and "Ann" not in warning
+    assert "'color' and 'colour'" in warning and "ann" not in warning
 
 
 def test_too_many_columns_are_refused():
