@@ -1,4 +1,5 @@
 # CineBrain with the paper's settings. docs/studies.md describes the two forms of its fMRI.
+# The whole-cortex form is on ModelScope, as CineBrain_fMRI_CIFTI.
 results: results
 datasets:
   cinebrain:
@@ -6,7 +7,7 @@ datasets:
     root: CineBrain             # holds sub-0001 to sub-0006 and videos/, unpacked
     tr: 0.8
     lag_tr: 0                   # a 4 s delay is built into the runs
-    modalities: [video, audio]  # remove audio if your clips have no sound
+    # Sound is used if the clips have it, or if audio/ holds files named like them: 000000.wav.
     splits: [random]            # `last2` holds out each subject's last two runs
     # If `check` finds that sub-0005 is a copy of sub-0001, as has been reported:
     # subjects: [sub-0001, sub-0002, sub-0003, sub-0004, sub-0006]

@@ -7,7 +7,7 @@ datasets:
     root: bids/derivatives/fmriprep
     bids: bids                      # the raw folder, with events.tsv files and stimuli/
     # tasks: [movie]                # by default every task that shows a movie or sound
-    # space: MNI152NLin2009cAsym    # by default a surface, where there is one
+    # space: MNI152NLin2009cAsym    # by default one that the atlas is in
     # stimuli: stimuli.tsv          # groups, splits, transcripts, or movies kept elsewhere
     parcellation:
       atlas: schaefer1000

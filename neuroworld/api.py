@@ -86,7 +86,7 @@ def prepare(
     tables = tables_of(runs, tr_s, features_hz, dataset)
     source, table = _parcels(tables, dataset.parcellation, networks, parcels)
     tables = replace(tables, parcels=PARCELS, held={**tables.held, PARCELS: table})
-    raise_faults(Examination(tables, dataset.parcellation).faults)
+    raise_faults(Examination(tables, dataset).faults)
     study = Study("runs", tables, config)
     if len(study.splits) > 1:
         raise InputError(

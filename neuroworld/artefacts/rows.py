@@ -49,6 +49,8 @@ class Viewing(Row):
     stimulus_start_s: float | None = None
     duration_s: float | None = None
     start_time_s: float = 0.0  # slice-timing reference within a volume: BIDS `StartTime`
+    run_on_s: float | None = None  # how long the scanner may run on after the clip
+    stopped_early_s: float | None = None  # how long before the clip's end it may stop
 
 
 class Stimulus(Row):
@@ -65,3 +67,4 @@ class Stimulus(Row):
     events: dict[str, Path] = {}  # annotation tables, by modality
     features: dict[str, Path] = {}  # ready-made streams, by modality
     features_hz: float | None = None
+    length_s: float | None = None  # as the user states it; it is only checked against

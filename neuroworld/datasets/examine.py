@@ -1,35 +1,36 @@
 """Open a study's headers and small tables as the jobs will, and place each viewing in its scan."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from collections import defaultdict
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from statistics import mode
-from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
-from neuroworld.artefacts.features import table_row_count
-from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
+from neuroworld.artefacts.features import require_within_limits, table_row_count
+from neuroworld.artefacts.rows import Stimulus, Viewing
+from neuroworld.datasets.lengths import Lengths, Timeline
+from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.sources import copied_scans, copied_stimuli
-from neuroworld.datasets.tables import Tables, collecting
-from neuroworld.datasets.timing import require_one_length
+from neuroworld.datasets.tables import Tables, collecting, grouped
+from neuroworld.datasets.timing import read_sidecar, require_one_length
 from neuroworld.errors import InputError, listing
-from neuroworld.fmri.arrays import as_parcel_array, open_array
-from neuroworld.fmri.atlas import read_atlas, read_volume
-from neuroworld.fmri.bold import open_bold
-from neuroworld.fmri.confounds import nuisance_of
-from neuroworld.fmri.matching import check_own_atlas, schaefer_space
+from neuroworld.fmri.checks import ScanInfo, compare_scans, inspect_scan
 from neuroworld.fmri.parcels import read_labels
-from neuroworld.fmri.settings import SCHAEFER, Parcellation
-from neuroworld.fmri.spaces import is_parcel_array
+from neuroworld.fmri.settings import SCHAEFER
 from neuroworld.samples.align import SLACK_S, Placement, place
 from neuroworld.samples.streams import ready_made
-from neuroworld.stimuli.events import Events, event_columns, event_features, read_events
-from neuroworld.stimuli.probe import probe
+from neuroworld.stimuli.events import (
+    Events,
+    event_columns,
+    event_features,
+    read_events,
+    similar_labels,
+)
+from neuroworld.stimuli.probe import media_length_s, probe, stimulus_duration_s
 from neuroworld.stimuli.settings import source_kind
 from neuroworld.stimuli.transcripts import read_words
 
@@ -40,105 +41,111 @@ CLIP_SLACK_S = 0.5
 class Examination:
     """The faults in a study's files, and where each valid viewing lies in its scan."""
 
-    def __init__(self, tables: Tables, settings: Parcellation):
-        self.tables, self._probe = tables, cache(probe)
+    def __init__(self, tables: Tables, settings: Dataset):
+        self.tables, self._settings = tables, settings
         self.faults: list[str] = []
         self.warnings: list[str] = []
         self.placements: dict[Viewing, Placement] = {}
         self.parcels = SCHAEFER.get(tables.atlas or "")  # or as parcel arrays show
-        # Of each valid stimulus; None where only words or events describe it.
-        self._lengths_s: dict[str, float | None] = {}
-        self._scans: dict[Viewing, ScanInfo] = {}  # by the first viewing of each
+        self._lengths: dict[str, Lengths] = {}  # of each stimulus with no fault so far
+        self._scans: dict[Viewing, ScanInfo] = {}
         self._silent: set[Path] = set()
-        self._widths: dict[str, dict[str, int]] = defaultdict(dict)  # by modality and stimulus
-        self._events: dict[str, dict[str, Events]] = defaultdict(dict)
+        self._events: dict[str, dict[str, Events]] = defaultdict(dict)  # by modality and stimulus
         if tables.generated:  # its files may not exist yet
             for viewing in tables.viewings:
                 end_s = (viewing.onset_s or 0) + (viewing.duration_s or 0)
                 self.placements[viewing] = place(viewing, math.ceil(end_s / viewing.tr_s), None)
             return
         for stimulus in tqdm(tables.stimuli.values(), "Checking stimuli", delay=2, leave=False):
-            self._open_stimulus(stimulus)
-        self._compare_stimuli()
+            with collecting(self.faults, tables.origin(stimulus)):
+                self._open_stimulus(stimulus)
         for rows in tqdm(tables.runs, "Checking runs", delay=2, leave=False):
             with collecting(self.faults, tables.origin(rows[0])):
-                self._open_run(rows, settings)
+                self._open_run(rows)
         self._compare_scans()
-        self._compare_viewings()
+        self._compare_ends()
+        self._compare_stimuli()
         self.faults += [*copied_stimuli(tables), *copied_scans(tables)]
 
     def _open_stimulus(self, stimulus: Stimulus) -> None:
-        origin, last_word_s, known = self.tables.origin(stimulus), 0.0, len(self.faults)
+        found, known = Lengths(stimulus, known_s=stimulus.length_s), len(self.faults)
         lengths_s: dict[Path, float] = {}
-        data = self.tables.data
         for modality, files in self.tables.sources(stimulus).items():
-            with collecting(self.faults, origin):
-                if (kind := source_kind(stimulus, modality)) == "ready-made features":
-                    features = ready_made(
-                        self.tables.data(files[0]), files[0], stimulus.features_hz or 0
-                    )
-                    self._widths[modality][stimulus.name] = features.values.shape[-1]
-                    lengths_s[files[0]] = len(features.values) / features.hz
-                elif kind == "events":
-                    self._events[modality][stimulus.name] = read_events(data(files[0]))
-                elif modality == "text" and stimulus.transcript:
-                    last_word_s = max((w.end_s for w in read_words(data(files[0]))), default=0.0)
-                else:
-                    lengths_s[files[0]] = sum(self._clip_s(stimulus, modality, f) for f in files)
-        if len(self.faults) == known:  # a file that could not be read has no length
-            with collecting(self.faults, origin):
-                require_one_length(lengths_s)
-                length_s = max(lengths_s.values(), default=None)
-                if stimulus.transcript:
-                    table_row_count(stimulus.transcript, last_word_s, length_s)
-                self._lengths_s[stimulus.name] = length_s
+            with collecting(self.faults, self.tables.origin(stimulus)):
+                if length_s := self._open_source(found, modality, files):
+                    lengths_s[files[0]] = max(length_s, lengths_s.get(files[0], 0))
+        if len(self.faults) > known:  # a file that could not be read has no length
+            return
+        found.used_s = max(lengths_s.values(), default=None)
+        media = stimulus.video or stimulus.audio
+        if media and not found.known_s and (lengths_s or found.timelines):
+            with suppress(InputError):
+                found.known_s = lengths_s.get(media[0]) or stimulus_duration_s(stimulus)
+        if found.known_s:
+            lengths_s[Path("its `length_s`") if stimulus.length_s else media[0]] = found.known_s
+        require_one_length(lengths_s)
+        for line in found.timelines:
+            table_row_count(line.path, line.last_s, found.whole_s)
+        self._lengths[stimulus.name] = found
 
-    def _clip_s(self, stimulus: Stimulus, modality: str, path: Path) -> float:
-        with collecting(self.faults, self.tables.origin(stimulus)):
-            info = self._probe(path)
-            if modality == "video" and not info.has_video:
-                raise InputError(f"{path} has no pictures. Name it under `audio` instead.")
-            if modality != "video" and not info.audio_tracks:
-                if path not in stimulus.video:
-                    raise InputError(f"{path} has no sound. Name another, or leave `audio` empty.")
-                self._silent.add(path)
-            elif modality != "video" and info.audio_tracks <= (stimulus.audio_track or 0):
-                raise InputError(
-                    f"{path} has {info.audio_tracks} sound tracks. Count audio_track from 0."
-                )
-            if stimulus.clip_s and abs(info.duration_s - stimulus.clip_s) > CLIP_SLACK_S:
-                raise InputError(
-                    f"{path} lasts {info.duration_s:.1f} s instead of {stimulus.clip_s:g} s. "
-                    "Copy it again."
-                )
-            return stimulus.clip_s or info.duration_s
-        return 0.0
+    def _open_source(self, found: Lengths, modality: str, files: tuple[Path, ...]) -> float | None:
+        """The length of one modality, if its files tell it."""
+        stimulus, path, data = found.stimulus, files[0], self.tables.data(files[0])
+        if (kind := source_kind(stimulus, modality)) == "ready-made features":
+            hz = stimulus.features_hz or 1
+            with suppress(OSError, ValueError, EOFError, IndexError):  # reading it says why
+                shape = np.shape(np.load(data, mmap_mode="r") if data is path else data)
+                require_within_limits(path, shape[0] / hz, math.prod(shape[1:]))
+            rows, _, found.widths[modality] = ready_made(data, path, hz).values.shape
+            return rows / hz
+        if kind == "events":
+            self._events[modality][stimulus.name] = events = read_events(data)
+            ends_s = list(events.ends_s)
+        elif modality == "text" and stimulus.transcript:
+            ends_s = [word.end_s for word in read_words(data)]
+        else:
+            for file in files:
+                with collecting(self.faults, self.tables.origin(stimulus)):
+                    self._open_clip(stimulus, modality == "video", file)
+            with suppress(InputError):  # just listed
+                return media_length_s(stimulus, "video" if modality == "video" else "audio")
+            return None
+        found.timelines.append(Timeline(path, len(ends_s), max(ends_s, default=0)))
+        return None
 
-    def _compare_stimuli(self) -> None:
-        stimuli, origin = self.tables.stimuli, self.tables.origin
-        if self._silent:
-            self.warnings.append(f"These clips have no sound: {listing(sorted(self._silent))}.")
-        for modality, widths in self._widths.items():
-            usual = mode(widths.values())
-            self.faults += [
-                f"{origin(stimuli[name])}: {stimuli[name].features[modality]} is {width} columns "
-                f"wide, but most are {usual}. Make it again."
-                for name, width in widths.items()
-                if width != usual
-            ]
-        for modality, tables in self._events.items():
-            with collecting(self.faults, modality):
-                columns = event_columns(tables.values())
-                for name, events in tables.items():
-                    with collecting(self.faults, origin(stimuli[name])):
-                        event_features(events, columns, self._lengths_s.get(name))
+    def _open_clip(self, stimulus: Stimulus, pictures: bool, path: Path) -> None:
+        info = probe(path)
+        if pictures and not info.has_video:
+            raise InputError(f"{path} has no pictures. Name it under `audio` instead.")
+        if not pictures and not info.audio_tracks:
+            if path not in stimulus.video:
+                raise InputError(f"{path} has no sound. Name another, or leave `audio` empty.")
+            self._silent.add(path)
+        elif not pictures and info.audio_tracks <= (stimulus.audio_track or 0):
+            raise InputError(
+                f"{path} has {info.audio_tracks} sound tracks. Count audio_track from 0."
+            )
+        if stimulus.clip_s and abs(info.duration_s - stimulus.clip_s) > CLIP_SLACK_S:
+            raise InputError(
+                f"{path} lasts {info.duration_s:.1f} s instead of {stimulus.clip_s:g} s. "
+                "Copy it again."
+            )
 
-    def _open_run(self, rows: list[Viewing], settings: Parcellation) -> None:
-        self._scans[rows[0]] = info = inspect_scan(rows[0].scan, settings, self.tables.data)
-        for viewing in (row for row in rows if row.stimulus in self._lengths_s):
+    def _open_run(self, rows: list[Viewing]) -> None:
+        info = inspect_scan(rows[0].scan, self._settings.parcellation, self.tables.data)
+        self._scans |= dict.fromkeys(rows, info)
+        for viewing in (row for row in rows if row.stimulus in self._lengths):
+            found = self._lengths[viewing.stimulus]
             with collecting(self.faults, self.tables.origin(viewing)):
-                length_s = self._lengths_s[viewing.stimulus]
-                self.placements[viewing] = place(viewing, info.volumes, length_s)
+                place(viewing, info.volumes, found.whole_s)
+                self.placements[viewing] = place(viewing, info.volumes, found.used_s)
+            if info.looks_transposed and not (self.tables.parcels or self.tables.atlas):
+                with suppress(InputError):  # if the length fits both ways, only the values tell
+                    place(viewing, info.columns or 0, found.whole_s)
+                    self.faults.append(
+                        f"{viewing.scan.bold[0]} seems transposed: it is smoother across than "
+                        "down. Save one row per volume, or list its parcels in parcels.tsv."
+                    )
         for earlier, later in pairwise(row for row in rows if row in self.placements):
             before = self.placements[earlier]
             if before.first + before.count > self.placements[later].first:
@@ -149,22 +156,33 @@ class Examination:
                 )
 
     def _compare_scans(self) -> None:
-        tables, scans = self.tables, self._scans
-        wrong_tr = [
-            f"{viewing.scan.bold[0].name} ({info.header_tr_s:g} s)"
-            for viewing, info in scans.items()
-            if info.header_tr_s and abs(info.header_tr_s - viewing.tr_s) > HEADER_TR_SLACK_S
+        tables = self.tables
+        scans = {first: self._scans[first] for first, *_ in tables.runs if first in self._scans}
+        self.faults += compare_scans(scans, self._settings.cleaning)
+        self.warnings += [
+            f"{v.scan.bold[0].name}: {info.restored} deleted volumes are put back as censored."
+            for v, info in scans.items()
+            if info.restored
         ]
-        if wrong_tr:
+        if wrong := [v for v in scans if self._header_differs(v)]:
+            headers = (f"{v.scan.bold[0].name} ({scans[v].header_tr_s:g} s)" for v in wrong)
             self.warnings.append(
-                f"The TR used is {tables.viewings[0].tr_s:g} s, but these headers give another: "
-                f"{listing(wrong_tr, 5)}."
+                f"The TR used is {wrong[0].tr_s:g} s, but these headers give another: "
+                f"{listing(headers, 5)}."
             )
         if tables.parcels:
             with collecting(self.faults, "parcels"):
                 labels = read_labels(tables.data(tables.parcels))
-                self.parcels = len(labels)
-                self._compare_column_names(set(labels["name"].str.lower()))
+                self.parcels, known = len(labels), set(labels["name"].str.lower())
+                # Columns whose names are no parcel's join by position, so their order is fixed.
+                names = {v: info.column_names for v, info in scans.items() if info.column_names}
+                named = [viewing for viewing in names if known.isdisjoint(names[viewing])]
+                self.faults += [
+                    f"{tables.origin(v)}: the columns of {v.scan.bold[0]} are not named like those "
+                    f"of {named[0].scan.bold[0]}. Add them to {tables.parcels}, or use one order."
+                    for v in named
+                    if names[v] != names[named[0]]
+                ]
         widths = {viewing: info.columns for viewing, info in scans.items() if info.columns}
         self.parcels = self.parcels or (mode(widths.values()) if widths else None)
         self.faults += [
@@ -174,64 +192,59 @@ class Examination:
             if width != self.parcels
         ]
 
-    def _compare_column_names(self, parcels: set[str]) -> None:
-        """Columns whose names are no parcel's join by position, so their order must not vary."""
-        headers = {v: info.column_names for v, info in self._scans.items() if info.column_names}
-        named = [viewing for viewing, names in headers.items() if parcels.isdisjoint(names)]
-        self.faults += [
-            f"{self.tables.origin(viewing)}: the columns of {viewing.scan.bold[0]} are not named "
-            f"like those of {named[0].scan.bold[0]}. Add their names to {self.tables.parcels}, or "
-            "use one order."
-            for viewing in named
-            if headers[viewing] != headers[named[0]]
-        ]
+    def _header_differs(self, viewing: Viewing) -> bool:
+        header_tr_s = self._scans[viewing].header_tr_s or viewing.tr_s
+        return abs(header_tr_s - viewing.tr_s) > HEADER_TR_SLACK_S
 
-    def _compare_viewings(self) -> None:
-        """A film spread over several runs with no offsets would be read as its opening repeated."""
-        openings: Counter[tuple[str, str]] = Counter()
+    def _compare_ends(self) -> None:
+        """A `duration_s` explains a scan that goes on, if its unit and the TR are borne out."""
+        doubts, fitting = {}, {}
         for viewing, placement in self.placements.items():
-            length_s = self._lengths_s[viewing.stimulus] or 0
-            unseen_s = length_s - placement.shown_s[1]
-            if viewing.stimulus_start_s is None and unseen_s > min(SLACK_S, length_s / 3) > 0:
-                openings[viewing.subject, viewing.stimulus] += 1
-        self.faults += [
-            f"{self.tables.origin(self.tables.stimuli[name])}: '{subject}' sees part of '{name}' "
-            f"{count} times. Say where each part starts in a stimulus_start_s column of the runs; "
-            "0 is its opening."
-            for (subject, name), count in openings.items()
-            if count > 1
-        ]
+            whole_s = self._lengths[viewing.stimulus].whole_s
+            try:
+                place(viewing, self._scans[viewing].volumes, whole_s, strict=True)
+                if not viewing.run_on_s and (viewing.duration_s or whole_s):
+                    fitting[viewing] = placement.count
+            except InputError as error:
+                doubts[viewing] = error
+        for viewing, doubt in doubts.items():
+            placement, found = self.placements[viewing], self._lengths[viewing.stimulus]
+            peers = [other for other, count in fitting.items() if count >= 0.9 * placement.count]
+            stated = "RepetitionTime" in read_sidecar(viewing.scan.bold[0])
+            a_row_each = math.isclose((found.stimulus.features_hz or 0) * viewing.tr_s, 1)
+            right_tr = peers or a_row_each or (stated and not self._header_differs(viewing))
+            to_the_end = found.extent_s - placement.shown_s[1] <= min(SLACK_S, placement.shown_s[1])
+            if not (right_tr and (to_the_end or any(other.duration_s for other in peers))):
+                self.faults.append(f"{self.tables.origin(viewing)}: {doubt}")
+                del self.placements[viewing]
 
-
-@dataclass(frozen=True)
-class ScanInfo:
-    volumes: int
-    columns: int | None  # of a parcel array whose columns join by position
-    header_tr_s: float | None  # often wrong, so never used in place of a sidecar's
-    column_names: tuple[str, ...] = ()
-
-
-_read_atlas_once = cache(read_atlas)
-
-
-def inspect_scan(
-    scan: Scan, settings: Parcellation, data: Callable[[Path | None], Any] = lambda path: path
-) -> ScanInfo:
-    """Raise `InputError` for a file that is missing, cut short, or of the wrong space or length."""
-    held = not isinstance(values := data(scan.bold[0]), Path)
-    if held or is_parcel_array(scan):
-        array = as_parcel_array(values, scan.bold[0]) if held else open_array(scan, shape_only=True)
-        volumes, columns = array.values.shape
-        names = () if array.header_ids else tuple(name.lower() for name in array.header)
-        info = ScanInfo(volumes, None if array.header_ids else columns, None, names)
-    else:
-        bold = open_bold(scan)
-        if files := settings.atlas_files:
-            check_own_atlas(scan, bold, _read_atlas_once(files), files, settings.atlas_space)
-        else:
-            schaefer_space(scan, bold)
-        if scan.mask and bold.grid:
-            read_volume(scan.mask)
-        info = ScanInfo(bold.volumes, None, bold.header_tr_s)
-    nuisance_of(scan.bold[0], info.volumes, settings, data(scan.confounds), data(scan.censor))
-    return info
+    def _compare_stimuli(self) -> None:
+        tables, lengths = self.tables, self._lengths
+        fitting = []
+        for rows in grouped(self.placements, lambda viewing: viewing.stimulus):
+            found, shown = lengths[rows[0].stimulus], {v: self.placements[v].shown_s for v in rows}
+            with collecting(self.faults, tables.origin(found.stimulus)):
+                if not (found.stimulus.length_s or tables.released):
+                    found.require_timelines_fit(shown)
+                found.require_parts_fit(shown)
+                found.require_parts_meet(shown)
+                found.require_features_fit(shown)
+                fitting.append(found)
+        if self._silent:
+            self.warnings.append(f"These clips have no sound: {listing(sorted(self._silent))}.")
+        for modality in tables.modalities:
+            having = [found for found in lengths.values() if modality in found.widths]
+            usual = mode([found.widths[modality] for found in having] or [0])
+            self.faults += [
+                f"{tables.origin(found.stimulus)}: {found.stimulus.features[modality]} is "
+                f"{found.widths[modality]} columns wide, but most are {usual}. Make it again."
+                for found in having
+                if found.widths[modality] != usual
+            ]
+        for modality, events in self._events.items():
+            with collecting(self.faults, modality):
+                columns = event_columns(events.values())
+                self.warnings += similar_labels(events.values())
+                for found in (found for found in fitting if found.stimulus.name in events):
+                    with collecting(self.faults, tables.origin(found.stimulus)):
+                        event_features(events[found.stimulus.name], columns, found.used_s)

@@ -1,162 +1,76 @@
 """The `fmriprep` layout: fMRIPrep's output, with stimuli and onsets from the raw events tables."""
 
-import math
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
 from neuroworld.artefacts.store import file_stamp
-from neuroworld.artefacts.user_table import numbers, read_user_table
+from neuroworld.datasets import bids
 from neuroworld.datasets.settings import Dataset, absolute
 from neuroworld.datasets.table import plain_name, read_stimuli, surface_pair
-from neuroworld.datasets.tables import Tables, cached, collecting
-from neuroworld.datasets.timing import read_sidecar, run_timing
+from neuroworld.datasets.tables import Tables, cached, collecting, grouped
+from neuroworld.datasets.timing import PROVENANCE, read_metadata, scan_timing
 from neuroworld.errors import InputError, listing
+from neuroworld.fmri.settings import Parcellation
+from neuroworld.fmri.spaces import MESHES, MNI_TEMPLATES, NATIVE_SPACES, named_space, standard_name
 from neuroworld.settings import suggest
 
-# Those that the Schaefer atlas comes in, the quickest to read first.
-SPACES = ("fsLR", "fsaverage6", "fsaverage5", "MNI152NLin6Asym", "MNI152NLin2009cAsym")
 EXTENSIONS = (".dtseries.nii", ".func.gii", ".nii.gz", ".nii")
-OUTPUT_PARTS = r"_(hemi|space|cohort|res|den|desc)-[^_]+|_bold\..*"
-
-Entities = dict[str, Any]
+SUBTITLES = (".srt", ".vtt", ".ass", ".TextGrid")
+OUTPUT_PARTS = r"_(hemi|space|cohort|res|den|desc)-[^_]+|_bold.*"
+VERTICES = {  # in a hemisphere, by a surface's density or else its space
+    **MESHES,
+    **{"fsaverage4": 2562, "fsaverage": 163842, "3k": 2562, "10k": 10242, "41k": 40962},
+    **{"32k": 32492, "91k": 32492, "59k": 59292, "170k": 59292, "164k": 163842},
+}
+SCHAEFER_GRIDS = (32492, 40962, 10242, *MNI_TEMPLATES)  # the quickest to read first
 
 
 class Run(NamedTuple):
     name: str  # the raw file's name without its suffix, such as `sub-01_task-movie_run-1`
-    entities: Entities
-    forms: dict[str, Path]  # its preprocessed files, by space as fMRIPrep's options spell it
-
-
-def functional_files(root: Path, ending: str) -> list[Path]:
-    """Files at every level from which a run can inherit, including links with no content."""
-    levels = ("", "sub-*/", "sub-*/ses-*/", "sub-*/func/", "sub-*/ses-*/func/")
-    paths = (path for level in levels for path in root.glob(f"{level}*{ending}"))
-    return sorted(path for path in paths if not path.name.startswith("."))
-
-
-def _entities(paths: Iterable[Path]) -> dict[Path, Entities]:
-    from bids.layout import Config, parse_file_entities
-
-    known = [e for name in ("bids", "derivatives") for e in Config.load(name).entities.values()]
-    return {path: parse_file_entities(f"/{path.name}", known) for path in paths}
-
-
-def find_runs(files: Iterable[Path]) -> list[Run]:
-    """The runs of these `_bold` files."""
-    runs: dict[str, Run] = {}
-    for path, entities in _entities(files).items():
-        if (
-            entities.get("extension") in EXTENSIONS
-            and entities.get("desc", "preproc") == "preproc"
-            and "space" in entities
-        ):
-            name = re.sub(OUTPUT_PARTS, "", path.name)
-            grid = "".join(f":{key}-{entities[key]}" for key in ("res", "den") if key in entities)
-            run = runs.setdefault(name, Run(name, entities, {}))
-            run.forms.setdefault(entities["space"] + grid, path)
-    return list(runs.values())
-
-
-def choose_form(runs: list[Run], space: str | None) -> str:
-    """The one space that all runs are read in: that which most of them have."""
-    counts = Counter(form for run in runs for form in run.forms)
-    for_space = [f for f in counts if space in (f, f.split(":")[0])]
-    usable = for_space if space else [f for f in counts if f.split(":")[0] in SPACES]
-    if not usable:
-        raise InputError(
-            f"space: the runs are in {listing(sorted(counts))}, not in {space or listing(SPACES)}. "
-            "Name one of theirs, with an atlas in it, or run fMRIPrep with other --output-spaces."
-        )
-
-    def rank(form: str) -> tuple[int, int, bool, str]:
-        order = 0 if space else SPACES.index(form.split(":")[0])
-        return -counts[form], order, not form.endswith("den-91k"), form
-
-    return min(usable, key=rank)
-
-
-def scan_of(run: Run, form: str) -> Scan:
-    bold = run.forms[form]
-    confounds, older = (
-        bold.with_name(f"{run.name}_desc-confounds_{suffix}.tsv")
-        for suffix in ("timeseries", "regressors")
-    )
-    mask = bold.with_name(bold.name.replace("desc-preproc_bold", "desc-brain_mask"))
-    return Scan(
-        bold=surface_pair((bold,)),
-        space=form.split(":")[0],
-        mask=mask if mask != bold and os.path.lexists(mask) else None,
-        confounds=older if os.path.lexists(older) else confounds,
-    )
-
-
-def find_events(runs: Iterable[Run], files: Iterable[Path]) -> dict[str, Path]:
-    """By BIDS inheritance: the most specific table all of whose entities the run shares."""
-    by_subject = defaultdict(list)
-    for path, entities in _entities(files).items():
-        named = {k: v for k, v in entities.items() if k not in ("suffix", "extension")}
-        by_subject[named.get("subject")].append((len(named), path, named))
-    found = {}
-    for run in runs:
-        tables = by_subject[run.entities.get("subject")] + by_subject[None]
-        fitting = [
-            (size, path)
-            for size, path, named in tables
-            if all(run.entities.get(key) == value for key, value in named.items())
-        ]
-        if fitting:
-            found[run.name] = max(fitting)[1]
-    return found
-
-
-MOVIES = (".mp4", ".m4v", ".mkv", ".webm", ".mov", ".avi")
-SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".m4a")
-Clip = dict[str, Any]  # `stim_file`, `origin` and a viewing's times
+    entities: bids.Entities
+    files: dict[Path, bids.Entities]
+    forms: dict[str, list[Path]]  # its preprocessed BOLD, by space as fMRIPrep's options spell it
 
 
 def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
-    raw = _raw_folder(settings)
-    outputs = functional_files(settings.root_folder, "")
-    events = functional_files(raw, "_events.tsv")
+    root, raw = settings.root_folder, _raw_folder(settings)
+    listed = Tables((), {})
+    if settings.stimuli:
+        listed, _ = read_stimuli(absolute(settings.stimuli), faults)
+    outputs = bids.functional_files(root, *EXTENSIONS, ".tsv", ".json")
+    inputs = bids.functional_files(raw, "_events.tsv", "_bold.json")
+    others = [*(root / name for name in PROVENANCE), *settings.parcellation.atlas_files]
+    files = [*outputs, *inputs, *others, *sorted((raw / "stimuli").rglob("*"))]
     # A link that gains its content changes its stamp too.
-    stamps = [path.is_file() and file_stamp(path) for path in (*events, *outputs)]
-    choices = settings.model_dump(include={"subjects", "tasks", "space", "tr", "partial"})
-    bold = [path for path in outputs if "_bold." in path.name]
-    index = cached(
-        folder, "bids", [choices, outputs, events, stamps], lambda: _index(settings, bold, events)
-    )
+    stamps = [(path, path.is_file() and file_stamp(path)) for path in files]
+    state = [settings.model_dump(), stamps, repr(listed.stimuli)]
+    index = cached(folder, "bids", state, lambda: _index(settings, outputs, inputs, listed))
     faults += index["faults"]
-    listed = (
-        read_stimuli(absolute(settings.stimuli), faults) if settings.stimuli else Tables((), {})
-    )
     viewings, origins = [], dict(listed.origins)
-    files: dict[str, str] = {}
+    stim_files: dict[str, str] = {}
     for origin, stim_file, fields in index["rows"]:
         viewings.append(viewing := Viewing(**fields))
         origins[viewing] = origin
         origins.setdefault(viewing.stimulus, origin)
-        if files.setdefault(viewing.stimulus, stim_file) != stim_file:
+        if stim_files.setdefault(viewing.stimulus, stim_file) != stim_file:
             faults.append(
-                f"{origin}: {stim_file} and {files[viewing.stimulus]} differ only in their "
+                f"{origin}: {stim_file} and {stim_files[viewing.stimulus]} differ only in their "
                 "extension. Rename one, or give one row to the movie with its sound."
             )
-    if settings.stimuli and (unlisted := sorted(files.keys() - set(map(str, listed.origins)))):
+    if settings.stimuli and (unlisted := sorted(stim_files.keys() - listed.origins.keys())):
         faults.append(f"{settings.stimuli} has no row for {listing(unlisted)}. Add them.")
-    stimuli = {
-        name: _with_media(
-            listed.stimuli.get(name, Stimulus(name=name, group=name)), raw / "stimuli" / file
-        )
-        for name, file in files.items()
-    }
     return Tables(
         tuple(viewings),
-        stimuli,
+        {name: _stimulus(file, raw, listed) for name, file in stim_files.items()},
         notes=(*index["notes"], *listed.notes),
         origins=origins,
         unread=tuple(map(Path, index["unread"])),
@@ -166,16 +80,18 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
 def _raw_folder(settings: Dataset) -> Path:
     root = settings.root_folder
     above = [path.parent for path in (root, *root.parents) if path.name == "derivatives"]
-    raw = absolute(settings.bids) if settings.bids else next(iter(above), None)
-    if raw is None or not raw.is_dir():
-        raise InputError(f"bids: the raw BIDS folder of {root} was not found. Give its path.")
-    return raw
+    choices = [absolute(settings.bids)] if settings.bids else [*above, root / "sourcedata/raw"]
+    if raw := next(filter(Path.is_dir, choices), None):
+        return raw
+    raise InputError(f"bids: the raw BIDS folder of {root} was not found. Give its path.")
 
 
-def _index(settings: Dataset, bold: list[Path], events: list[Path]) -> dict[str, list[Any]]:
+def _index(
+    settings: Dataset, outputs: list[Path], inputs: list[Path], listed: Tables
+) -> dict[str, list[Any]]:
     """Every viewing, with what was wrong, left out or without content, in a form for JSON."""
-    runs = find_runs(bold)
-    known = {run.entities.get("task", "") for run in runs}
+    runs, raw = find_runs(outputs), _raw_folder(settings)
+    known = {run.entities["task"] for run in runs}
     faults = [
         f"tasks: no run has '{task}': {suggest(task, known)}"
         for task in settings.tasks or ()
@@ -183,81 +99,187 @@ def _index(settings: Dataset, bold: list[Path], events: list[Path]) -> dict[str,
     ]
     subjects = settings.chosen((run.name.split("_")[0] for run in runs), faults)
     tasks = set(settings.tasks or known)
-    runs = [r for r in runs if r.name.split("_")[0] in subjects and r.entities.get("task") in tasks]
-    tables = find_events(runs, events)
+    runs = [r for r in runs if r.name.split("_")[0] in subjects and r.entities["task"] in tasks]
+    events_of = bids.inheritance(path for path in inputs if path.suffix == ".tsv")
+    sidecars_of = bids.inheritance(path for path in inputs if path.suffix == ".json")
+    tables = {run.name: path for run in runs for path in events_of(run.entities)[-1:]}
     unread = {path for path in tables.values() if not path.exists()}
-    read_clips = cache(lambda path: list(_clips(path, faults)) if path and path.exists() else [])
-    clips = {run.name: read_clips(tables.get(run.name)) for run in runs}
-    shown = {r.entities["task"] for r in runs if clips[r.name] or tables.get(r.name) in unread}
+
+    @cache
+    def clips_in(path: Path | None) -> list[bids.Clip] | None:
+        """None for a table that cannot be read."""
+        with collecting(faults):
+            if path not in unread:
+                clips = bids.read_clips(path) if path else []
+                return bids.join_parts(clips, lambda file: _length_s(_stimulus(file, raw, listed)))
+        return None
+
+    shown = {run.entities["task"] for run in runs if clips_in(tables.get(run.name)) != []}
     notes, rows = [], []
     if shown and not settings.tasks and (others := sorted(tasks - shown)):
         notes.append(f"Left out the tasks that show no movie or sound: {listing(others)}.")
         runs = [run for run in runs if run.entities["task"] in shown]
     if runs:
-        form = choose_form(runs, settings.space)
+        form = choose_form(runs, settings)
         notes.append(f"The runs are read in {form}.")
     for run in runs:
-        if tables.get(run.name) in unread:
+        if (clips := clips_in(tables.get(run.name))) is None:
             continue
-        if not clips[run.name]:
+        if not clips:
             faults.append(
                 f"{tables.get(run.name, run.name)}: no event names a movie or sound. The run needs "
                 "an events.tsv with `onset` and `stim_file`, or leave its task out with `tasks`."
             )
+        elif form not in run.forms and settings.partial:
+            notes.append(f"{run.name} has no output in {form}.")
         elif form not in run.forms:
-            lack = f"{run.name} has no output in {form}."
-            (notes if settings.partial else faults).append(
-                lack if settings.partial else f"{lack} Choose another `space`, or set `partial`."
-            )
-        elif not run.forms[form].exists():
-            unread.add(run.forms[form])
+            faults.append(f"{run.name} has no output in {form}. Set another `space`, or `partial`.")
+        elif not run.forms[form][0].exists():
+            unread.add(run.forms[form][0])
         else:
-            with collecting(faults, run.forms[form]):
-                rows += _rows(run, form, clips[run.name], settings.tr)
+            with collecting(faults, run.forms[form][0]):
+                scan, sidecars = scan_of(run, form), sidecars_of(run.entities)
+                raw_metadata = read_metadata(sidecars) if sidecars else None
+                timing = scan_timing(scan.bold[0], None, settings, raw_metadata)
+                subject, name = run.name.split("_", 1)
+                shared = {"subject": subject, "run": name, "scan": scan.model_dump(), **timing}
+                rows += [_row(clip, shared) for clip in clips]
     return {"rows": rows, "faults": faults, "notes": notes, "unread": sorted(unread)}
 
 
-def _clips(path: Path, faults: list[str]) -> Iterator[Clip]:
-    try:
-        table = read_user_table(path, ("onset",))
-    except InputError as error:
-        faults.append(str(error))
-        return
-    if "stim_file" not in table:
-        return
-    table = table[table["stim_file"].str.lower().str.endswith(MOVIES + SOUNDS)]
-    columns = {"onset": "onset_s", "duration": "duration_s", "stimulus_start_s": "stimulus_start_s"}
-    times = {new: numbers(table, old, path, faults) for old, new in columns.items() if old in table}
-    for index, (line, stim_file) in enumerate(table["stim_file"].items()):
-        clip: Clip = {key: row[index] for key, row in times.items() if not math.isnan(row[index])}
-        if clip.get("duration_s") == 0:  # marks only the start
-            del clip["duration_s"]
-        if "onset_s" in clip:
-            yield clip | {"stim_file": stim_file, "origin": f"{path}, line {line}"}
-        else:
-            faults.append(f"{path}, line {line}: {stim_file} needs an onset. Give it in seconds.")
+def _row(clip: bids.Clip, shared: dict[str, Any]) -> list[Any]:
+    times = {key: value for key, value in clip._asdict().items() if key.endswith("_s")}
+    return [clip.origin, clip.stim_file, shared | times | {"stimulus": _name(clip.stim_file)}]
 
 
-def _rows(run: Run, form: str, clips: list[Clip], tr_s: float | None) -> list[list[Any]]:
-    subject, name = run.name.split("_", 1)
-    scan = scan_of(run, form)
-    shared: dict[str, Any] = {"subject": subject, "run": name, "scan": scan.model_dump()}
-    shared |= run_timing(read_sidecar(scan.bold[0]), None, tr_s)
-    rows = []
-    for clip in clips:
-        times = {key: value for key, value in clip.items() if key.endswith("_s")}
-        stimulus = plain_name(clip["stim_file"].rpartition(".")[0])
-        rows.append([clip["origin"], clip["stim_file"], shared | times | {"stimulus": stimulus}])
-    return rows
+def find_runs(outputs: Iterable[Path]) -> list[Run]:
+    """Every run that fMRIPrep worked on, whether or not it wrote its BOLD in a standard space."""
+    parsed = bids.parse_names(path for path in outputs if path.suffix != ".json")
+    runs = []
+    for paths in grouped(parsed, lambda path: bids.run_of(parsed[path])):
+        forms: dict[str, list[Path]] = {}
+        files = {path: parsed[path] for path in paths}
+        for path, entities in files.items():
+            if (
+                (entities.get("suffix"), entities.get("desc", "preproc")) == ("bold", "preproc")
+                and entities["extension"] in EXTENSIONS
+                and "space" in entities
+            ):
+                form = ":".join(f"{key}-{entities[key]}" for key in bids.GRID if key in entities)
+                forms.setdefault(form.removeprefix("space-"), []).append(path)
+        begun = [path for path in paths if files[path].get("desc") == "hmc"]
+        named = [*(found[0] for found in forms.values()), *begun]
+        if named and "task" in files[named[0]]:
+            runs.append(Run(re.sub(OUTPUT_PARTS, "", named[0].name), files[named[0]], files, forms))
+    return runs
 
 
-def _with_media(stimulus: Stimulus, file: Path) -> Stimulus:
+def choose_form(runs: list[Run], settings: Dataset) -> str:
+    """The one space that all runs are read in: of those with an atlas, that which most have."""
+    counts = Counter(form for run in runs for form in run.forms)
+    if not counts:
+        raise InputError(
+            f"{settings.root_folder} has no BOLD in any output space, as after `--level minimal` "
+            "or `--level resampling`. Run fMRIPrep again with `--level full`; `--derivatives` "
+            "reuses this work."
+        )
+    space, grids = settings.space, _atlas_grids(settings.parcellation, counts)
+    asked = [form for form in counts if not space or f"{form}:".startswith(f"{space}:")]
+    # An explicit space that the atlas does not fit is refused by `check`, with the details.
+    usable = [form for form in asked if _grid(form) in grids] or (asked if space else [])
+    if not usable:
+        raise InputError(
+            f"space: the runs are in {listing(sorted(counts))}, not in "
+            f"{space or 'any space of the atlas'}. Give a `parcellation.atlas` in one of those, or "
+            "run fMRIPrep with other --output-spaces, or with `--cifti-output 91k`."
+        )
+
+    def rank(form: str) -> tuple[int, int, bool, str]:
+        return -counts[form], [*grids, _grid(form)].index(_grid(form)), "91k" not in form, form
+
+    templates = {_grid(form) for form in usable if isinstance(_grid(form), str)}
+    if settings.parcellation.atlas_files and len(templates) > 1:
+        raise InputError(
+            f"{settings.parcellation.atlas_files[0]} does not name its template, and the runs are "
+            f"in {listing(sorted(usable))}. Set `parcellation.atlas_space`."
+        )
+    return min(usable, key=rank)
+
+
+def _grid(form: str) -> int | str:
+    """A surface's vertices in a hemisphere, or a volume's template."""
+    space, density = form.split(":")[0], form.partition(":den-")[2]
+    return VERTICES.get(density or space, standard_name(space))
+
+
+def _atlas_grids(settings: Parcellation, forms: Iterable[str]) -> tuple[int | str, ...]:
+    """Those that the atlas fits, the best first."""
+    if not (files := settings.atlas_files):
+        return SCHAEFER_GRIDS
+    from neuroworld.fmri.atlas import read_atlas
+
+    if mesh := read_atlas(files).mesh:
+        return mesh[:1]
+    if files[0].name.endswith(".dlabel.nii"):  # subcortical
+        return (MESHES["fsLR"],)
+    if space := named_space(files[0], settings.atlas_space):
+        return (space,)
+    volumes = {grid for grid in map(_grid, forms) if isinstance(grid, str)} - {"fsnative"}
+    return tuple(sorted(volumes - set(NATIVE_SPACES) or volumes))
+
+
+def scan_of(run: Run, form: str) -> Scan:
+    """A run's BOLD in one form, with its confounds and the mask on its grid."""
+    combined = [path for path in run.forms[form] if "echo" not in run.files[path]]
+    bold, *others = combined or run.forms[form]
+    entities = run.files[bold]
+    if echoes := [path for path in others if run.files[path].get("echo") != entities.get("echo")]:
+        raise InputError(
+            f"{echoes[0].name} is another echo of this run. Combine the echoes, or list the one "
+            "to use in the `table` layout."
+        )
+
+    def companion(*suffixes: str, **wanted: Any) -> Path | None:
+        fitting = (
+            path
+            for path, found in run.files.items()
+            if found.get("suffix") in suffixes and all(found.get(k) == v for k, v in wanted.items())
+        )
+        return next(fitting, None)
+
+    confounds = companion("timeseries", "regressors", desc="confounds")
+    return Scan(
+        bold=surface_pair((bold,)),
+        space=entities["space"],
+        mask=companion("mask", desc="brain", **{key: entities.get(key) for key in bids.GRID}),
+        confounds=confounds or bold.with_name(f"{run.name}_desc-confounds_timeseries.tsv"),
+    )
+
+
+def _name(stim_file: str) -> str:
+    return plain_name(stim_file.rpartition(".")[0])
+
+
+def _stimulus(stim_file: str, raw: Path, listed: Tables) -> Stimulus:
     """Fill in what the stimuli table leaves open: `stim_file`, and subtitles named like it."""
+    name, file = _name(stim_file), raw / "stimuli" / stim_file
+    stimulus = listed.stimuli.get(name, Stimulus(name=name, group=name))
     described = stimulus.video or stimulus.audio or stimulus.features or stimulus.events
-    if described and not os.path.lexists(file):
+    if (described or stimulus.transcript) and not os.path.lexists(file):
         return stimulus
-    video = stimulus.video or ((file,) if file.suffix.lower() in MOVIES else ())
-    subtitles = filter(os.path.lexists, (file.with_suffix(end) for end in (".srt", ".vtt")))
+    video = stimulus.video or ((file,) if file.suffix.lower() in bids.MOVIES else ())
+    subtitles = filter(os.path.lexists, (file.with_suffix(end) for end in SUBTITLES))
     transcript = stimulus.transcript or next(subtitles, None)
     media = {"video": video, "audio": stimulus.audio or (file,), "transcript": transcript}
     return stimulus.model_copy(update=media)
+
+
+def _length_s(stimulus: Stimulus) -> float | None:
+    """As far as it can be told; `check` names the files that cannot be read."""
+    from neuroworld.stimuli.probe import stimulus_duration_s
+
+    with suppress(InputError, OSError, ValueError, EOFError):
+        rows = (len(np.load(path, mmap_mode="r")) for path in stimulus.features.values())
+        length_s = stimulus.length_s or stimulus_duration_s(stimulus)
+        return length_s or max(rows, default=0) / (stimulus.features_hz or 1) or None
+    return None

@@ -15,15 +15,26 @@ from importlib import import_module
 from pathlib import Path
 
 from neuroworld.artefacts.store import file_stamp
-from neuroworld.datasets.settings import Dataset
+from neuroworld.datasets.settings import LAYOUTS, Dataset
 from neuroworld.datasets.sources import drop_absent
 from neuroworld.datasets.tables import Tables, cached, grouped
 from neuroworld.errors import InputError, listing, raise_faults
-from neuroworld.samples.align import intended_hz
+from neuroworld.samples.align import ANY_TIME_S, intended_hz
 from neuroworld.settings import suggest
 from neuroworld.stimuli.settings import BACKBONES, source_kind, stimulus_sources
 
 SOURCES = "a video, audio, transcript, events or features_<name> file"
+
+
+def recognise(folder: Path) -> str:
+    """The layout of a study's folder."""
+    for name, layout in LAYOUTS.items():
+        if any(next(folder.glob(pattern), None) for pattern in layout.marks):
+            return name
+    raise InputError(
+        f"{folder} has no runs.tsv, and is not fMRIPrep's output or a known data set. Name such a "
+        "folder."
+    )
 
 
 def read_tables(settings: Dataset, folder: Path, transcribe: bool = False) -> Tables:
@@ -54,7 +65,7 @@ def completed(
     """Apply the config's choices to rows as they were read, and add the rows' faults."""
     tables = replace(tables, holdouts=tables.holdouts | settings.holdouts)
     faults += _run_faults(tables)
-    tables = _viewed(tables)
+    tables = _with_allowances(_viewed(tables), settings)
     if tables.viewings:
         if settings.tr not in (None, tr_s := tables.viewings[0].tr_s):
             tables = tables.noting(f"The runs' own TR of {tr_s:g} s is used, not the config's.")
@@ -69,6 +80,18 @@ def completed(
         )
     # A split's stimuli may be missing only because faulty rows were left out.
     return tables, faults or list(_split_faults(tables, settings))
+
+
+def _with_allowances(tables: Tables, settings: Dataset) -> Tables:
+    """The larger of each row's and the config's. Only a scan's last clip need end with it."""
+    last = {rows[-1] for rows in tables.runs}
+    changes = {}
+    for viewing in tables.viewings:
+        run_on_s = settings.run_on_s if viewing in last else ANY_TIME_S
+        given = {"run_on_s": run_on_s, "stopped_early_s": settings.stopped_early_s}
+        if larger := {k: s for k, s in given.items() if s and s > (getattr(viewing, k) or 0)}:
+            changes[viewing] = larger
+    return tables.changing(changes)
 
 
 def _exact_rates(tables: Tables, tr_s: float) -> Tables:

@@ -4,7 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.samples.settings import Holdout, Scaling, Splitting
@@ -14,14 +21,18 @@ from neuroworld.settings import Settings, suggest
 class Layout(NamedTuple):
     keys: tuple[str, ...] = ()  # settings that only some layouts read
     needs_root: bool = True  # a study that is downloaded or simulated needs none
+    marks: tuple[str, ...] = ()  # patterns, any of which shows that a folder has this layout
 
 
-LAYOUTS = {  # each is the module of that name in this package
-    "table": Layout(("space",)),
-    "fmriprep": Layout(("space", "tasks", "bids", "stimuli")),
-    "algonauts": Layout(("tasks",)),
-    "cinebrain": Layout(("space",)),
-    "studyforrest": Layout(needs_root=False),
+LAYOUTS = {  # each is the module of that name in this package; a folder has the first that it fits
+    "table": Layout(("space", "slice_time_s"), marks=("runs.[tc]sv",)),
+    "algonauts": Layout(("tasks",), marks=("fmri/sub-*/func/*.h5",)),
+    "cinebrain": Layout(("space",), marks=("videos/00????.mp4", "clips/00????.mp4")),
+    "studyforrest": Layout(needs_root=False, marks=("studyforrest-data-aggregate",)),
+    "fmriprep": Layout(
+        ("space", "slice_time_s", "tasks", "bids", "stimuli"),
+        marks=("sub-*/func/*_desc-*", "sub-*/ses-*/func/*_desc-*"),
+    ),
     "simulated": Layout(("simulation",), needs_root=False),
 }
 
@@ -29,7 +40,7 @@ LAYOUTS = {  # each is the module of that name in this package
 class Simulation(Settings):
     subjects: PositiveInt = 4
     movies: PositiveInt = 10
-    movie_s: float = Field(default=60.0, ge=4)
+    movie_s: float = Field(default=60.0, ge=4, le=86_400)
     tr_s: PositiveFloat = 1.0
     planted_variance: float = Field(default=0.5, ge=0, lt=1)
     """The share of a responding parcel's variance that follows the movie; 0 gives a null study."""
@@ -55,6 +66,12 @@ class Dataset(Settings):
     """Leave out runs whose files are not there, as in a partial download, instead of stopping."""
     tr: PositiveFloat | None = None
     """Seconds, for runs that have it in neither the table nor a sidecar."""
+    slice_time_s: NonNegativeFloat | None = None
+    """The time in a volume that slices were corrected to, for runs with no `StartTime`."""
+    run_on_s: NonNegativeFloat | None = None
+    """How long the scanner may run on after a run's last clip. By default 30 s or 5%."""
+    stopped_early_s: NonNegativeFloat | None = None
+    """How long before the end of a clip the scanner may stop. By default 5 s or two volumes."""
     lag_tr: NonNegativeInt | None = None
     """By default 4.5 s in whole volumes."""
     subjects: Names | None = None

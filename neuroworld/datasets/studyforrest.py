@@ -171,9 +171,13 @@ def annotation_events(upstream: Path, run: int) -> dict[str, pd.DataFrame]:
     def annotation(kind: str) -> pd.DataFrame:
         return _read(upstream / upstream_annotation(kind, run))
 
+    music = annotation("music")
     parts = {
         "video": [_frames(annotation("conf_visual")), *_shots(annotation("locations"))],
-        "audio": [_sound(annotation("conf_audio")), _music(annotation("music"))],
+        "audio": [
+            _sound(annotation("conf_audio")),
+            _events(music, music=1, foreground_music=music.fg),
+        ],
         "speech": [_speech(_read(upstream / DIALOGUE), run)],
         "emotion": [annotation("emotions_av_1s_events").drop(columns="character").assign(shown=1)],
     }
@@ -226,10 +230,6 @@ def _sound(frames: pd.DataFrame) -> pd.DataFrame:
         balance=frames.lrdiff,
         imbalance=frames.lrdiff.abs(),
     )
-
-
-def _music(pieces: pd.DataFrame) -> pd.DataFrame:
-    return _events(pieces, music=1, foreground_music=pieces.fg)
 
 
 def _speech(lines: pd.DataFrame, run: int) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,9 +17,9 @@ from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.artefacts.user_table import BLANKS, numbers, read_user_table
 from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.tables import Tables, collecting
-from neuroworld.datasets.timing import read_sidecar, run_timing
+from neuroworld.datasets.timing import scan_timing
 from neuroworld.errors import InputError, listing
-from neuroworld.fmri.spaces import ARRAY_SUFFIXES
+from neuroworld.fmri.spaces import ARRAY_SUFFIXES, data_file
 
 NAMES = ("subject", "session", "run", "stimulus", "group")
 Cells = dict[str, Any]
@@ -38,8 +38,12 @@ class Columns(NamedTuple):
     others: Sequence[str]
     prefixes: tuple[str, ...] = ()
 
+    def has(self, name: str) -> bool:
+        known = (*self.required, *self.numeric, *self.others)
+        return name in known or name.startswith(self.prefixes)
 
-TIMES = ("onset_s", "stimulus_start_s", "duration_s")
+
+TIMES = ("onset_s", "stimulus_start_s", "duration_s", "run_on_s", "stopped_early_s")
 EXTRAS = ("mask", "confounds", "censor")
 MEDIA = ("video", "audio", "transcript", "events")
 RUNS = Columns(
@@ -47,20 +51,50 @@ RUNS = Columns(
 )
 STIMULI = Columns(
     ("stimulus",),
-    ("features_hz", "audio_track"),
+    ("features_hz", "audio_track", "length_s"),
     ("group", "split", *MEDIA),
     ("features_", "events_"),
 )
+# To misspell one of these is never silent, since they only permit what would be refused.
+ALLOWANCES = ("run_on_s", "stopped_early_s", "length_s")
+ENDINGS = r"s|in|sec(ond)?|m(illi)?s(ec(ond)?)?|min(ute)?|tr|vol(ume)?|frame|time|file(name)?|path"
+PLAYED = "(stim(ulus)?|movie|film|video|audio|story|clip)"
+SYNONYMS = {
+    "onset_s": f"{PLAYED}?onset|start|delay",
+    "stimulus_start_s": f"{PLAYED}(start|offset)",
+    "duration_s": f"{PLAYED}?(duration|dur)",
+    "tr": "repetition",
+    "session": "ses|sess|sessionid",
+    "confounds": "confound|regressor",
+    "censor": "outlier|censoring",
+    "mask": "brainmask",
+    "transcript": "subtitle",
+    "group": "groupid",
+    "split": "partition",
+}
+MISPLACED = {  # a column, its table and the other one
+    "split": ("stimuli", "runs"),
+    **dict.fromkeys(("onset_s", "stimulus_start_s"), ("runs", "stimuli")),
+}
+STREAMS = {"features_": ("feat", (".npy",)), "events_": ("event", (".tsv", ".csv"))}
 HEMISPHERES = ((r"^[lr]h\.", "lh.", "rh."), (r"hemi-[LR]", "hemi-L", "hemi-R"))
 
 
 def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     root = settings.root_folder
     stimuli_path, parcels = _table_file(root, "stimuli"), _table_file(root, "parcels")
-    listed = read_stimuli(stimuli_path, faults)
+    listed, stimulus_columns = read_stimuli(stimuli_path, faults)
     lines, notes = read_lines(_table_file(root, "runs"), RUNS, faults)
+    given = {"runs": {key for line in lines for key in line.cells}, "stimuli": stimulus_columns}
+    for column, (right, wrong) in MISPLACED.items():
+        if column in given[wrong] - given[right]:
+            faults.append(
+                f"{_table_file(root, wrong)}: the column '{column}' would be ignored. Move it to "
+                f"{_table_file(root, right).name}, or rename it."
+            )
     named = (line.cells["subject"] for line in lines if "subject" in line.cells)
-    subjects, sidecar = set(settings.chosen(named, faults)), cache(read_sidecar)
+    subjects = set(settings.chosen(named, faults))
+    timing = cache(partial(scan_timing, settings=settings))
     viewings, origins = [], dict(listed.origins)
     for origin, row, valid in lines:
         if not valid or row["subject"] not in subjects:
@@ -79,7 +113,7 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
                 run="_".join(row[key] for key in ("session", "run") if key in row),
                 stimulus=row["stimulus"],
                 scan=scan,
-                **run_timing(sidecar(scan.bold[0]), row.get("tr"), settings.tr),
+                **timing(scan.bold[0], row.get("tr")),
                 **{key: row[key] for key in TIMES if key in row},
             )
             viewings.append(viewing)
@@ -93,8 +127,8 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
     )
 
 
-def read_stimuli(path: Path, faults: list[str]) -> Tables:
-    """The valid rows of a stimuli.tsv; `origins` has every name that it lists."""
+def read_stimuli(path: Path, faults: list[str]) -> tuple[Tables, set[str]]:
+    """The valid rows of a stimuli.tsv, with every name in `origins`; and its filled columns."""
     lines, notes = read_lines(path, STIMULI, faults)
     listed = Tables((), {}, notes=notes)
     for origin, row, valid in lines:
@@ -104,8 +138,8 @@ def read_stimuli(path: Path, faults: list[str]) -> Tables:
             if (first := listed.origins.setdefault(name, origin)) != origin:
                 raise InputError(f"'{name}' is listed already ({first}). Keep one row.")
             if valid:
-                listed.stimuli[name] = _stimulus(row, path.parent)
-    return listed
+                listed.stimuli[name] = stimulus_of(row, path.parent)
+    return listed, {key for line in lines for key in line.cells}
 
 
 def read_lines(path: Path, columns: Columns, faults: list[str]) -> tuple[list[Line], Notes]:
@@ -120,6 +154,7 @@ def read_lines(path: Path, columns: Columns, faults: list[str]) -> tuple[list[Li
     joined = {name: re.sub(r"[\s()\[\]]+", "_", name).strip("_") for name in table.columns}
     table = table.rename(columns={old: new for old, new in joined.items() if new not in table})
     table = table.loc[:, ~table.columns.duplicated()]
+    faults += misspelt_columns(path, table, columns)
     values = {key: numbers(table, key, path, faults) for key in columns.numeric if key in table}
     lines = []
     for index, (line, text) in enumerate(table.to_dict("index").items()):
@@ -133,7 +168,8 @@ def read_lines(path: Path, columns: Columns, faults: list[str]) -> tuple[list[Li
             faults.append(f"{origin}: {' and '.join(empty)} must be filled in.")
         unread = any(math.isnan(cells[key]) for key in values if key in cells)
         lines.append(Line(origin, cells, valid=not (empty or unread)))
-    return lines, _ignored(path, list(table.columns), columns)
+    others = [f"'{name}'" for name in table if not columns.has(name)]
+    return lines, (f"These columns of {path.name} are ignored: {listing(others)}.",) * bool(others)
 
 
 def plain_name(name: str) -> str:
@@ -141,15 +177,35 @@ def plain_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def _ignored(path: Path, names: list[str], columns: Columns) -> Notes:
-    """Name the other columns, since a misspelt `onset_s` would shift a run without a word."""
-    known = [*columns.required, *columns.numeric, *columns.others]
-    unused, others = set(known) - set(names), []
-    for name in names:
-        if name not in known and not name.startswith(columns.prefixes):
-            near = get_close_matches(name, sorted(unused), n=1, cutoff=0.65)
-            others.append(f"'{name}'" + (f" (did you mean '{near[0]}'?)" if near else ""))
-    return (f"These columns of {path.name} are ignored: {listing(others)}.",) if others else ()
+def misspelt_columns(path: Path, table: pd.DataFrame, columns: Columns) -> list[str]:
+    """Columns that would be ignored, but seem to be meant as one that changes the result."""
+    absent = [name for name in (*columns.numeric, *columns.others) if name not in table]
+    faults = []
+    for name in (str(name) for name in table if not columns.has(str(name))):
+        cells = table[name].str.lower()
+        meant = [known for known in absent if known not in ALLOWANCES and _resembles(name, known)]
+        for prefix, (word, suffixes) in STREAMS.items():
+            if prefix in columns.prefixes and word in name and cells.str.endswith(suffixes).any():
+                meant.append(f"{prefix}<name>")
+        if meant and not cells.isin(BLANKS).all():
+            unit = ", with times in seconds" * (meant[0] in ("tr", "duration", *TIMES))
+            faults.append(
+                f"{path}: the column '{name}' would be ignored. If it is '{meant[0]}', name it "
+                f"so{unit}; if not, give it a less similar name."
+            )
+    return faults
+
+
+def _resembles(name: str, known: str) -> bool:
+    """Another unit or spelling, a common synonym, or a slip of the keys."""
+    typed, stem = (re.sub(r"[\W_]", "", text) for text in (name, known.removesuffix("_s")))
+    if re.fullmatch(f"({stem}|{SYNONYMS.get(known, stem)})({ENDINGS})*", typed):
+        return True
+    spellings = (stem, known.replace("_", ""))
+    # One letter more or less makes another word of a short name, as `task` of `mask`.
+    alike = [s for s in spellings if len(stem) > 4 and abs(len(s) - len(typed)) <= len(s) // 3]
+    slip = typed[:1] == stem[0] and get_close_matches(typed, alike, cutoff=0.8)
+    return bool(slip) or sorted(typed) in map(sorted, spellings)
 
 
 def _table_file(root: Path, name: str) -> Path:
@@ -167,8 +223,8 @@ def named_scan(names: Sequence[str], root: Path, **details: Any) -> Scan:
     """From one file, `file.h5:key`, or one or both files of a surface pair."""
     inside = re.fullmatch(r"(.+?\.(?:h5|hdf5)):+(.+)", names[0])
     first, key = inside.groups() if inside else (names[0], None)
-    files = tuple(_path(root, name) for name in (first, *names[1:]))
-    array = any(file.suffix.lower() in ARRAY_SUFFIXES for file in files)
+    files = tuple(data_file(_path(root, name)) for name in (first, *names[1:]))
+    array = any(file.name.lower().endswith(ARRAY_SUFFIXES) for file in files)
     if len(files) > (1 if array else 2):
         remedy = "Join their columns in one array" if array else "Give one, or a left and a right"
         raise InputError(f"{listing(files)} cannot make one run. {remedy}.")
@@ -187,7 +243,7 @@ def surface_pair(files: tuple[Path, ...]) -> tuple[Path, ...]:
     return files
 
 
-def _stimulus(row: Cells, root: Path) -> Stimulus:
+def stimulus_of(row: Cells, root: Path) -> Stimulus:
     def streams(prefix: str) -> dict[str, Path]:
         keys = [key for key in row if key.startswith(prefix) and key != "features_hz"]
         return {key.removeprefix(prefix): _path(root, row[key]) for key in keys}
@@ -198,6 +254,8 @@ def _stimulus(row: Cells, root: Path) -> Stimulus:
         raise InputError("ready-made features need `features_hz`. Give their rows per second.")
     if track is not None and (track < 0 or track % 1):
         raise InputError(f"audio_track is {track:g}. Give the track's number, counted from 0.")
+    if row.get("length_s", 1) <= 0:
+        raise InputError("length_s must be above 0. Correct it or clear it.")
     split = row["split"].lower() if "split" in row else None
     if split not in (None, *PARTITIONS):
         raise InputError(f"split is '{row['split']}'. Use one of: {', '.join(PARTITIONS)}.")
@@ -213,6 +271,7 @@ def _stimulus(row: Cells, root: Path) -> Stimulus:
         events=streams("events_") | {key: media[key] for key in ("events",) if key in media},
         features=features,
         features_hz=hz if features else None,
+        length_s=row.get("length_s"),
     )
 
 

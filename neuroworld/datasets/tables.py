@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -32,6 +32,7 @@ class Tables:
     generator: str | None = None
     upstream: tuple[Path, ...] = ()  # the user's files that the generator reads
     simulated: bool = False
+    released: bool = False  # its words and events are known to be timed in seconds
     notes: tuple[str, ...] = ()  # what was left out or assumed, for `check` and the report
     unread: tuple[Path, ...] = ()  # files that would list more runs, but are not there
     transcribe: bool = False  # sound without a transcript is transcribed
@@ -57,6 +58,12 @@ class Tables:
     def data(self, path: Path | None) -> Any:
         """What is held under that name, or else the path itself."""
         return self.held.get(path, path)
+
+    def changing(self, changes: Mapping[Viewing, dict[str, Any]]) -> "Tables":
+        """With new values in some viewings' fields."""
+        new = {viewing: viewing.model_copy(update=values) for viewing, values in changes.items()}
+        origins = self.origins | {new[viewing]: self.origin(viewing) for viewing in new}
+        return replace(self, viewings=tuple(new.get(v, v) for v in self.viewings), origins=origins)
 
     def noting(self, *notes: str) -> "Tables":
         return replace(self, notes=(*self.notes, *notes))

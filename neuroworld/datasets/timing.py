@@ -1,31 +1,97 @@
-"""A run's TR and slice-timing reference. Image headers are too often wrong to be asked."""
+"""A run's TR and slice-timing reference, and whether a stimulus's files agree on its length.
+
+Image headers are too often wrong to be asked.
+"""
 
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from neuroworld.errors import InputError
+from neuroworld.artefacts.user_table import read_text
+from neuroworld.datasets.settings import Dataset
+from neuroworld.errors import InputError, reading
 
 LONGEST_TR_S = 30.0
 SAME_TR_S = 1e-4  # over an hour of film, a larger difference adds up to part of a volume
 UNEVEN_S, UNEVEN_SHARE = 5.0, 0.05  # how much shorter than the others one modality may be
+PROVENANCE = DESCRIPTION, METHODS = "dataset_description.json", "logs/CITATION.md"
+WRITES_START_TIME = [20, 2, 4]  # the first fMRIPrep that does
+
+
+def read_metadata(paths: Iterable[Path]) -> dict[str, Any]:
+    """The keys of those JSON files that exist; a later file's value wins."""
+    metadata: dict[str, Any] = {}
+    for path in filter(os.path.lexists, paths):
+        with reading(path, "JSON sidecar"):
+            metadata |= json.loads(read_text(path))
+    return metadata
 
 
 def read_sidecar(bold: Path) -> dict[str, Any]:
-    """The JSON file named like a BOLD file, or nothing when there is none."""
+    """The JSON files named like a BOLD file. fMRIPrep 20 writes two for a CIFTI run."""
     stem = re.sub(r"(\.dtseries|\.ptseries|\.func)?\.\w+(\.gz)?$", "", bold.name)
-    for path in (bold.with_name(f"{stem}.json"), bold.with_name(f"{stem}.dtseries.json")):
-        if path.is_symlink() or path.exists():
-            try:
-                return dict(json.loads(path.read_text(encoding="utf-8-sig")))
-            except (OSError, TypeError, ValueError) as error:
-                raise InputError(
-                    f"{path} is not a readable JSON sidecar ({error}). Repair it, or fetch it "
-                    "with `datalad get`."
-                ) from error
-    return {}
+    return read_metadata(bold.with_name(stem + end) for end in (".dtseries.json", ".json"))
+
+
+def scan_timing(
+    bold: Path, table_tr_s: float | None, settings: Dataset, raw: Mapping[str, Any] | None = None
+) -> dict[str, float]:
+    """`run_timing` for a file. `raw` is the sidecar of the run before preprocessing, if found."""
+    sidecar = {key: value for key, value in (raw or {}).items() if key == "RepetitionTime"}
+    sidecar |= read_sidecar(bold)
+    timing = run_timing(sidecar, table_tr_s, settings.tr)
+    if "StartTime" not in sidecar:
+        if (start_s := settings.slice_time_s) is None:
+            start_s = _slice_time_s(bold, sidecar, raw, timing["tr_s"])
+        if not 0 <= start_s <= timing["tr_s"]:
+            raise InputError(
+                f"its slices are taken as corrected to {start_s:g} s, which is not within one TR. "
+                "Give `slice_time_s`, or the raw sidecar's SliceTiming, in seconds."
+            )
+        timing["start_time_s"] = start_s
+    return timing
+
+
+def _slice_time_s(
+    bold: Path, sidecar: Mapping[str, Any], raw: Mapping[str, Any] | None, tr_s: float
+) -> float:
+    """Old fMRIPrep moved every slice to the mean of `SliceTiming`, as 3dTshift does by default."""
+    corrected, slices = sidecar.get("SliceTimingCorrected"), (raw or {}).get("SliceTiming")
+    root = next((f for f in bold.parents[:4] if (f / DESCRIPTION).is_file()), None)
+    description = read_metadata([root / DESCRIPTION] if root else [])
+    version = _fmriprep_version(description)
+    if corrected is None:
+        if (version >= WRITES_START_TIME if version else not slices) or (raw and not slices):
+            return 0.0
+        # The methods text alone shows `--ignore slicetiming`.
+        methods = read_text(root / METHODS) if root and (root / METHODS).is_file() else ""
+        described = "Functional data preprocessing" in methods
+        if described and "slice-time corrected" not in methods:
+            return 0.0
+        if slices or described:
+            with suppress(TypeError):  # not a list of numbers
+                return round(fmean(slices or [tr_s / 2]), 6)
+    if corrected is False:
+        return 0.0
+    cause = "its sidecar says" if corrected else "fMRIPrep before 20.2.4 did not record whether"
+    raise InputError(
+        f"it has no StartTime, and {cause} its slices were moved in time. Set `slice_time_s`: half "
+        f"the TR ({tr_s / 2:g}) after fMRIPrep's default correction, or 0 after none."
+    )
+
+
+def _fmriprep_version(description: Mapping[str, Any]) -> list[int]:
+    """From `GeneratedBy`, or `PipelineDescription` before 20.2; empty for other pipelines."""
+    makers = description.get("GeneratedBy") or [description.get("PipelineDescription")]
+    for maker in makers if isinstance(makers, list) else [makers]:
+        if isinstance(maker, dict) and str(maker.get("Name")).lower() == "fmriprep":
+            return [int(number) for number in re.findall(r"\d+", str(maker.get("Version")))[:3]]
+    return []
 
 
 def run_timing(
@@ -62,5 +128,5 @@ def require_one_length(lengths_s: Mapping[Path, float]) -> None:
             raise InputError(
                 f"{path} lasts {length_s:.1f} s, but {longest} lasts {lengths_s[longest]:.1f} s. "
                 "Check that they belong together, and that ready-made features are at the rate of "
-                "`features_hz`."
+                "`features_hz`, with a row for each time."
             )

@@ -47,7 +47,7 @@ def check_studies(
     faults: list[str] = []
     summaries = []
     for study in studies:
-        found = Examination(study.tables, study.settings.parcellation)
+        found = Examination(study.tables, study.settings)
         found.faults[:0] = known[study.name] if known else []
         if not found.faults:
             summaries.append(_summary(study, found))

@@ -31,6 +31,17 @@ def tsv(path, rows):
     return path
 
 
+def edit(study, name, **cells):
+    """Set cells, given for each column as {line in the file: text}, or as one text for all."""
+    path = study["root"] / f"{name}.tsv"
+    table = pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False)
+    table.index += 2
+    for column, values in cells.items():
+        old = table.get(column, pd.Series("", table.index))
+        table[column] = pd.Series(values, table.index, dtype=str).fillna(old)
+    tsv(path, table)
+
+
 def movie(path, length_s, flash_s=None, sound=True):
     """Dark, but for a flash inside the half second that starts at `flash_s`."""
     shots = {0.0: 20} if flash_s is None else {0.0: 20, flash_s + 0.125: 255, flash_s + 0.375: 20}

@@ -1,10 +1,13 @@
 import shutil
+import wave
+from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
 
 from neuroworld.datasets import cinebrain
 from neuroworld.datasets.examine import Examination
-from neuroworld.fmri.settings import Parcellation
 from tests.datasets import mocks
 from tests.datasets.pipeline import faults_of, flashes_and_spikes, study_of, tables_of
 
@@ -58,6 +61,38 @@ def test_clips_without_sound_are_named_and_short_ones_refused(short_runs, tmp_pa
     for path, length_s, sound in ((silent, 4.125, False), (short, 2, True)):
         path.unlink()
         mocks.movie(path, length_s, sound=sound)
-    findings = Examination(tables_of(tmp_path, dataset), Parcellation())
+    study = study_of(tmp_path, dataset)
+    findings = Examination(study.tables, study.settings)
     assert f"These clips have no sound: {silent}." in findings.warnings
     assert all(f"{short} lasts 2.0 s" in fault for fault in findings.faults) and findings.faults
+
+
+def test_the_shipped_config_takes_silent_clips_and_separate_sound(short_runs, tmp_path):
+    shipped = yaml.safe_load((Path(__file__).parents[2] / "config/cinebrain.yaml").read_text())
+    root = tmp_path / "data"
+    dataset = shipped["datasets"]["cinebrain"] | mocks.cinebrain(root, "cifti", CLIPS)
+    clips = sorted(root.glob("videos/*"))
+    for index, clip in enumerate(clips):
+        clip.unlink()
+        mocks.movie(clip, 4.125, index / 4, sound=False)
+    assert tables_of(tmp_path, dataset).modalities == ("video",)
+    for clip in clips:
+        with wave.open(str(mocks.new(root / f"audio/{clip.stem}.wav")), "wb") as file:
+            file.setparams((1, 2, 8000, 0, "NONE", ""))
+            file.writeframes(np.zeros(32000, np.int16).tobytes())
+    study = study_of(tmp_path, dataset)
+    assert study.tables.modalities == ("video", "audio")
+    assert study.tables.stimuli["season9_01"].audio[1] == root / f"audio/{10 * CLIPS + 1:06}.wav"
+    assert Examination(study.tables, study.settings).faults == []
+
+
+def test_the_authors_own_names_for_folders_and_logs(short_runs, tmp_path):
+    dataset = mocks.cinebrain(tmp_path / "data", "cifti", CLIPS)
+    onsets_s = [viewing.onset_s for viewing in tables_of(tmp_path, dataset).viewings]
+    subject = (tmp_path / "data/sub-0001").rename(tmp_path / "data/sub_0001")
+    for run in (1, 11):
+        log = tmp_path / f"data/sub01_beh/sub01_{run}.csv"
+        log.rename(mocks.new(subject / f"beh_data/sub_0001_{run}.csv"))
+    assert [viewing.onset_s for viewing in tables_of(tmp_path, dataset).viewings] == onsets_s
+    (subject / "beh_data/sub_0001_1.csv").unlink()
+    assert "has no timing log" in faults_of(tmp_path, dataset)

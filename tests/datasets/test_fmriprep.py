@@ -4,6 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
+from neuroworld.datasets.layouts import recognise
+from neuroworld.errors import InputError
 from neuroworld.samples.align import place, pool_to_bins
 from tests.datasets import mocks
 from tests.datasets.pipeline import (
@@ -115,3 +117,118 @@ def test_missing_spaces_and_content_are_named(copy, tmp_path):
     assert len(tables_of(tmp_path, dataset(copy, partial=True)).viewings) == 9
     (tmp_path / "annexed").touch()
     assert len(tables_of(tmp_path, dataset(copy, partial=True)).viewings) == 10
+
+
+def start_time_s(folder, study):
+    return tables_of(folder, study).viewings[0].start_time_s
+
+
+def test_slice_timing_of_fmriprep_before_it_wrote_start_time(copy, tmp_path):
+    study, root = dataset(copy), copy / "derivatives/fmriprep"
+    edit_sidecars(copy, RepetitionTime=2)
+    description = root / "dataset_description.json"
+    description.write_text('{"GeneratedBy": [{"Name": "fMRIPrep", "Version": "20.2.10"}]}')
+    assert start_time_s(tmp_path, study) == 0
+    description.write_text('{"PipelineDescription": {"Name": "fMRIPrep", "Version": "20.1.1"}}')
+    assert "Set `slice_time_s`" in faults_of(tmp_path, study)
+    assert start_time_s(tmp_path, study | {"slice_time_s": 0.4}) == 0.4
+    (copy / "task-film_bold.json").write_text('{"RepetitionTime": 2}')
+    assert start_time_s(tmp_path, study) == 0
+    (copy / f"{RUN}_bold.json").write_text('{"SliceTiming": [0, 1, 0.5, 1.5]}', "utf-16")
+    assert start_time_s(tmp_path, study) == 0.75
+    mocks.new(root / "logs/CITATION.md").write_text("Functional data preprocessing\n\n: mcflirt")
+    assert start_time_s(tmp_path, study) == 0
+
+
+@pytest.mark.parametrize(
+    "renames",
+    [
+        {"_bold.": "_part-mag_bold.", "_mask": "_part-mag_mask", "_times": "_part-mag_times"},
+        {"_space-MNI": "_part-mag_space-MNI"},
+        {"_space-MNI": "_echo-1_space-MNI"},
+        {"run-1_desc-confounds_timeseries": "run-01_desc-confounds_regressors"},
+    ],
+)
+def test_companions_are_found_by_their_entities(copy, tmp_path, renames):
+    for path in list(copy.glob(f"derivatives/fmriprep/{RUN}*")):
+        name = path.name
+        for old, new in renames.items():
+            name = name.replace(old, new)
+        path.rename(path.with_name(name))
+    tables = tables_of(tmp_path, dataset(copy, "MNI152NLin2009cAsym"))
+    (scan,) = (v.scan for v in tables.viewings if (v.subject, v.stimulus[-1]) == ("sub-01", "0"))
+    assert "run-1" in scan.mask.name and scan.mask.exists() and scan.confounds.exists()
+
+
+def test_phase_is_ignored_and_separate_echoes_are_refused(copy, tmp_path):
+    study = dataset(copy, "MNI152NLin2009cAsym")
+    bold = next(copy.glob(f"derivatives/fmriprep/{RUN}*preproc_bold.nii.gz"))
+    for part in ("part-phase", "echo-1", "echo-2"):
+        shutil.copy(bold, bold.with_name(bold.name.replace("_space", f"_{part}_space")))
+    assert [v.scan.bold for v in tables_of(tmp_path, study).viewings][:1] == [(bold,)]
+    bold.unlink()
+    assert "another echo of this run" in faults_of(tmp_path, study)
+
+
+def test_the_space_is_one_that_the_atlas_is_in(copy, tmp_path):
+    def form(**parcellation):
+        return tables_of(tmp_path, dataset(copy, parcellation=parcellation)).notes[-1].split()[-1]
+
+    assert form(atlas=copy / "atlas.nii.gz") == "MNI152NLin2009cAsym:res-2."
+    for path in list(copy.rglob("*den-91k*")):
+        path.rename(path.with_name(path.name.replace("91k", "170k")))
+    assert form() == "fsaverage5."
+    for path in list(copy.rglob("*2009cAsym*")):
+        shutil.copy(path, path.with_name(path.name.replace("2009cAsym", "6Asym")))
+    with pytest.raises(InputError, match=r"Set `parcellation\.atlas_space`"):
+        form(atlas=copy / "atlas.nii.gz")
+    assert form(atlas=copy / "atlas.nii.gz", atlas_space="MNI152NLin6Asym").startswith(
+        "MNI152NLin6"
+    )
+
+
+def test_minimal_output_is_told_how_to_get_the_rest(copy, tmp_path):
+    shutil.rmtree(copy / "derivatives/fmriprep")
+    mocks.new(copy / f"derivatives/fmriprep/{RUN}_desc-hmc_boldref.nii.gz").touch()
+    assert "`--level full`" in faults_of(tmp_path, dataset(copy))
+
+
+@pytest.mark.parametrize(
+    ("rows", "viewings"),  # onset and duration; onset, start in the 50 s film and duration
+    [
+        ([(0, 13), (15, 33)], [(0, None, 48)]),
+        ([(2, 10), (12, 15)], [(2, None, 25)]),
+        ([(0, 0), (15, 0)], [(0, None, None)]),
+        ([(0, 20), (40, 30)], [(0, 0, 20), (40, 20, 30)]),
+        ([(0, 50), (50, 50)], [(0, None, 50), (50, None, 50)]),
+        ([(0, 0), (50, 0)], [(0, None, None), (50, None, None)]),
+        ([(0, 5), (7, 40), (60, 5), (67, 40)], [(0, None, 47), (60, None, 47)]),
+        ([(0, 10), (25, 10)], None),
+        ([(0, 20), (40, 15)], None),
+    ],
+)
+def test_rows_that_name_one_file(copy, tmp_path, rows, viewings):
+    events = [{"onset": o, "duration": d, "stim_file": "films/film0.mp4"} for o, d in rows]
+    mocks.tsv(copy / f"{RUN}_events.tsv", events)
+    study = dataset(copy, subjects=["sub-01"])
+    if viewings is None:
+        assert "in a stimulus_start_s column" in faults_of(tmp_path, study)
+    else:
+        found = tables_of(tmp_path, study).runs[0]
+        assert [(v.onset_s, v.stimulus_start_s, v.duration_s) for v in found] == viewings
+
+
+def test_later_events_explain_a_long_scan(copy, tmp_path):
+    study = dataset(copy, "MNI152NLin2009cAsym", subjects=["sub-01"])
+    for rows, check, said in ((2, summary_of, "5 viewings"), (1, faults_of, "`run_on_s: 38`")):
+        for index, path in enumerate(sorted(copy.glob("sub-01/func/*_events.tsv"))):
+            film = {"onset": 0, "duration": 16, "stim_file": f"films/film{index}.mp4"}
+            mocks.tsv(path, [film, {"onset": 16, "duration": 38}][:rows])
+        assert said in check(tmp_path, study)
+
+
+def test_a_folders_layout_is_recognised(raw, tmp_path):
+    assert recognise(raw / "derivatives/fmriprep") == "fmriprep"
+    assert recognise(mocks.arrays(tmp_path / "a", stimuli=1)["root"]) == "table"
+    with pytest.raises(InputError, match=r"has no runs\.tsv"):
+        recognise(raw)

@@ -8,6 +8,7 @@ import pytest
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.datasets.table import write_tables
 from tests.datasets import mocks
+from tests.datasets.mocks import edit
 from tests.datasets.pipeline import (
     faults_of,
     flashes_and_spikes,
@@ -21,17 +22,6 @@ from tests.datasets.pipeline import (
 @pytest.fixture
 def study(tmp_path):
     return mocks.arrays(tmp_path / "données 1")
-
-
-def edit(study, name, **cells):
-    """Set cells, given for each column as {line in the file: text}, or as one text for all."""
-    path = study["root"] / f"{name}.tsv"
-    table = pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False)
-    table.index += 2
-    for column, values in cells.items():
-        old = table.get(column, pd.Series("", table.index))
-        table[column] = pd.Series(values, table.index, dtype=str).fillna(old)
-    mocks.tsv(path, table)
 
 
 def test_flash_lands_on_its_volume(study, tmp_path):
@@ -60,11 +50,36 @@ def test_a_spreadsheets_table_reads_like_a_clean_one(study, tmp_path):
     assert saved.viewings[0].subject == "01"
 
 
-def test_a_header_in_words_is_read_and_a_misspelt_one_is_named(study, tmp_path):
-    edit(study, "runs", **{"Onset (s)": "1.5", "duration": "30", "age": "41"})
+def test_a_header_in_words_is_read_and_other_columns_are_ignored(study, tmp_path):
+    others = ["age", "sex", "task", "trial", "site", "notes", "season", "place", "group", "onset"]
+    edit(study, "runs", **{"Onset (s)": "1.5"}, **dict.fromkeys(others, "41"))
+    edit(study, "stimuli", **dict.fromkeys(["duration", "title", "video_id", "event_count"], "7"))
     tables = tables_of(tmp_path, study)
     assert (tables.viewings[0].onset_s, tables.viewings[0].duration_s) == (1.5, None)
-    assert "ignored: 'duration' (did you mean 'duration_s'?), 'age'." in tables.notes[0]
+    assert "ignored: 'age', 'sex'," in tables.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("table", "typed", "meant"),
+    [
+        *(("runs", name, "onset_s") for name in ("onset", "Onset (ms)", "onest_s", "MovieOnset")),
+        *(("runs", name, "duration_s") for name in ("duration", "duration_min", "duraton_s")),
+        ("runs", "start_time_s", "onset_s"),
+        ("runs", "stim_start", "stimulus_start_s"),
+        ("runs", "confounds_file", "confounds"),
+        ("runs", "maks", "mask"),
+        ("runs", "split", "stimuli.tsv"),
+        ("stimuli", "onset_s", "runs.tsv"),
+        ("stimuli", "groups", "group"),
+        ("stimuli", "splti", "split"),
+        ("stimuli", "transcription", "transcript"),
+        ("stimuli", "feature_audio", "features_<name>"),
+    ],
+)
+def test_a_column_that_nearly_matches_is_refused(study, tmp_path, table, typed, meant):
+    edit(study, table, **{typed: "features/film0.npy"})
+    fault = faults_of(tmp_path, study)
+    assert f"{table}.tsv: the column" in fault and meant in fault.partition("would be ignored")[2]
 
 
 def test_every_fault_is_listed_at_once_by_file_and_line(study, tmp_path):
@@ -107,14 +122,14 @@ def test_every_fault_is_listed_at_once_by_file_and_line(study, tmp_path):
         ("runs", {"bold": {3: "bold/01_0.npy"}}, "is also the scan of"),
         (
             "runs",
-            {"run": {4: "run0"}, "bold": {4: "bold/01_0.npy"}, "onset_s": {2: "0", 4: "20"}},
+            {"run": {4: "run0"}, "bold": {4: "bold/01_0.npy"}, "onset_s": {2: "0", 4: "3"}},
             "while 'film0' is playing",
         ),
         ("runs", {"bold": {2: "bold/01_0.npy|bold/01_1.npy"}}, "Join their columns"),
         ("runs", {"bold": {2: "~$01_0.npy"}}, "there is no file"),
         ("runs", {"duration_s": {2: "-1"}}, "must be above 0"),
         ("runs", {"subject": {2: "Ann", 4: "ann"}}, "differ only in case"),
-        ("runs", {"stimulus": {4: "film0"}, "duration_s": "20"}, "sees part of 'film0' 2 times"),
+        ("runs", {"stimulus": {4: "film0"}, "duration_s": "35"}, "sees part of 'film0' 2 times"),
         ("stimuli", {"stimulus": {3: "film0"}}, "is listed already"),
         ("stimuli", {"split": {2: "test"}}, "split is empty"),
         ("stimuli", {"split": "holdout"}, "Use one of: train, val, test"),
@@ -161,7 +176,7 @@ def test_a_run_may_differ_a_little_from_its_movie(study, tmp_path, volumes, fits
     np.save(study["root"] / "bold/01_0.npy", mocks.signal("other", volumes, 5, [10]))
     if not fits:
         assert "line 2: " in (message := faults_of(tmp_path, study)) and "pairing" in message
-        edit(study, "runs", onset_s={2: "0"})
+        edit(study, "runs", run_on_s={2: "60"})
     assert "12 viewings" in summary_of(tmp_path, study)
     flashes, spikes = flashes_and_spikes(study_of(tmp_path, study))
     assert flashes[0] == spikes[0] == 10
