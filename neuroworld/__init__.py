@@ -29,6 +29,7 @@ __all__ = [
     "prepare",
 ]
 CACHE = "~/.cache/neuroworld"
+AFTER_S = 15.0  # how long a forecast runs on: the response to a movie's last second lasts so long
 
 # Imported on first use, since they bring in torch.
 _MODULES = {

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import neuroworld
-from neuroworld import CACHE, __version__, packaged
+from neuroworld import AFTER_S, CACHE, __version__, packaged
 from neuroworld.errors import InputError
 
 if TYPE_CHECKING:  # they load torch, which `--help` must not
@@ -101,7 +101,9 @@ def _rollout_options(parser: ArgumentParser, out: str) -> None:
     add = parser.add_argument
     add("movie", type=Path, nargs="?", help="a video or sound file")
     add("--subject", help="default: the average person")
-    add("--horizon", type=int, help="volumes to forecast; default: to the end of the movie")
+    add("--horizon", type=int, help="volumes to forecast; default: all, until --after ends")
+    text = f"run on past the movie's end, with the stimulus at its mean; default: {AFTER_S:g}"
+    add("--after", type=float, default=AFTER_S, metavar="SECONDS", help=text)
 
     add = parser.add_argument_group("the stimulus").add_argument
     add("--transcript", type=Path, metavar="FILE", help="without one, the movie is transcribed")
@@ -147,7 +149,9 @@ def forecast(options: Namespace) -> None:
     model, prefix = _model(options), _prefix(options)
     _claim(model, options, "forecast")
     movie = _watch(model, options)
-    result = model.forecast(movie, options.subject, prefix, options.horizon, options.level)
+    result = model.forecast(
+        movie, options.subject, prefix, options.horizon, options.level, options.after
+    )
     _save(model, result, movie, options)
 
 
@@ -174,7 +178,9 @@ def what_if(options: Namespace) -> None:
         edited = edited.swapped(options.swap[0], options.swap[1], clip, *options.only)
     for start_s, end_s in options.mute:
         edited = edited.muted(start_s, end_s, *options.only)
-    difference = model.what_if(movie, edited, options.subject, prefix, options.horizon)
+    difference = model.what_if(
+        movie, edited, options.subject, prefix, options.horizon, options.after
+    )
     _save(model, difference, movie, options)
     model.save_figure(difference, options.out / "difference.png")
 

@@ -68,12 +68,15 @@ def cut(plan: Assembly, scans: Scans, streams: Streams) -> list[Piece]:
     spans, pieces = _spans(plan, placed, streams), []
     for viewing, placement in placed:
         names = viewing.subject, viewing.run, viewing.stimulus
-        for span in spans[viewing.stimulus]:
-            inside = placement.within(span.start_s, span.end_s)
-            pieces.append(
-                Piece(*names, placement, inside, span.partition, span.group, span.stimulus)
-            )
-    return [piece for piece in pieces if len(piece.volumes) >= MIN_VOLUMES]
+        parts = [
+            Piece(*names, placement, inside, span.partition, span.group, span.stimulus)
+            for span in spans[viewing.stimulus]
+            if (inside := placement.within(span.start_s, span.end_s))
+        ]
+        # A test viewing that is too short to score stays, so that it is counted and named.
+        scorable = [part for part in parts if len(part.volumes) >= MIN_VOLUMES]
+        pieces += scorable or [part for part in parts if part.partition == "test"]
+    return pieces
 
 
 def _spans(

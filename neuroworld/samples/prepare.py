@@ -115,7 +115,7 @@ class Preparation:
                     f"The split '{plan.split}' leaves no usable volume in `{partition}`. Check the "
                     "censoring, or add stimuli."
                 )
-        return fitted, fitted._stack(usable, cleaned, streams)
+        return fitted, fitted._stack(pieces, cleaned, streams)
 
     def with_subject(
         self, subject: str, pieces: Sequence[Piece], scans: Scans, streams: Streams

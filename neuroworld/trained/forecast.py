@@ -27,6 +27,7 @@ from neuroworld.trained.recording import Prefix, read_prefix, require_usable, re
 
 KIND, VERSION = "forecast", 1
 UNITS = "standard deviations of the subject's cleaned training data, about its mean"
+LONGEST_AFTER_S = 3600.0
 TABLES = (".tsv", "_low.tsv", "_high.tsv", ".json")
 PICTURES = (".dtseries.nii", ".nii.gz", ".mp4", ".png")
 # How an earlier output is known: by its first line, or by a label among its metadata.
@@ -71,21 +72,27 @@ class Forecast:
         return Forecast(values, None, None, self.film_s, about, sources)
 
 
-def seen_so_far(model: Bundle, movie: Movie, subject: str | None, prefix: Prefix | None) -> Samples:
-    """The whole viewing of a movie, with every volume masked but those of the prefix."""
+def seen_so_far(
+    model: Bundle, movie: Movie, subject: str | None, prefix: Prefix | None, after_s: float
+) -> Samples:
+    """A viewing and the `after_s` that follow, with every volume masked but the prefix's."""
+    if not 0 <= after_s <= LONGEST_AFTER_S:
+        raise InputError(f"{after_s:g} s cannot follow a movie. Give 0 to {LONGEST_AFTER_S:g}.")
+    tr_s, extra = model.info.tr_s, math.ceil(after_s / model.info.tr_s)
     if prefix is None:
-        return movie.samples(model, movie.from_start(model.info.tr_s), subject)
+        placement = movie.from_start(tr_s)
+        return movie.samples(model, replace(placement, count=placement.count + extra), subject)
     viewing, series = read_prefix(model, prefix, movie.name)
-    name, seen = viewing.scan.bold[0], len(series.keep)
     end_s = (viewing.onset_s or 0) + movie.length_s - (viewing.stimulus_start_s or 0)
-    total = max(seen, math.ceil(end_s / viewing.tr_s))
-    placement = place(viewing, total, movie.length_s)
-    if seen >= placement.first + placement.count:
+    placement, name = place(viewing, math.ceil(end_s / tr_s), movie.length_s), viewing.scan.bold[0]
+    end = placement.first + placement.count
+    if len(series.keep) >= end + (extra if prefix.volumes else 0):
         raise InputError(
             f"{name} reaches the end of '{movie.name}', so nothing is left to forecast. Say how "
             "many of its volumes to use with --volumes."
         )
-    samples = movie.samples(model, placement, subject, resized(series, total))
+    placement = replace(placement, count=placement.count + extra)
+    samples = movie.samples(model, placement, subject, resized(series, end + extra))
     require_usable(model, subject, series, samples, name)
     return samples
 
@@ -107,7 +114,7 @@ def roll_out(
     if not 1 <= steps <= left:
         raise InputError(
             f"'{movie.name}' has {max(left, 0)} volumes left to forecast, and the horizon is "
-            f"{steps}. Choose a horizon within them, or a longer movie."
+            f"{steps}. Choose a horizon within them, or more time --after the movie."
         )
     request = protocol.Request(0, origin, max(known, 1), steps)
     ((_, _, values),) = protocol.each_forecast(model.forecaster, seen, [request])
@@ -119,7 +126,7 @@ def roll_out(
         | {"replaced_by": e.clip.name if e.clip else "training mean"}
         for e in movie.edits
     ]
-    watched = {"movie": movie.name, "without": left_out, "edits": edits}
+    watched = {"movie": movie.name, "movie_s": movie.length_s, "without": left_out, "edits": edits}
     return replace(forecast, about=forecast.about | watched)
 
 

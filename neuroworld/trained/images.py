@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -130,6 +130,8 @@ def write_figure(model: Bundle, difference: Forecast, path: Path) -> None:
             axes.plot(difference.film_s, by_network.loc[network], color=colour, label=network)
         for edit in difference.about.get("edits", ()):
             axes.axvspan(edit["start_s"], edit["end_s"], color=MUTED, alpha=0.2, lw=0)
+        if end_s := difference.about.get("movie_s"):
+            axes.axvline(end_s, color=MUTED, ls=":", label="End of the movie")
         title = "Edited (shaded) minus original: the model's answer, not an experiment"
         axes.set(xlabel="Film time (s)", ylabel=label, title=title)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
@@ -143,7 +145,10 @@ def write_figure(model: Bundle, difference: Forecast, path: Path) -> None:
 
 
 def write_video(model: Bundle, forecast: Forecast, movie: Movie, path: Path) -> None:
-    """Each volume is shown at its own film time, so the cortex trails the movie, as BOLD does."""
+    """Each volume is shown at its own film time, so the cortex trails the movie, as BOLD does.
+
+    After the movie's end, its half is black.
+    """
     if not (has_surface(model) and movie.video):
         raise InputError(
             "A video needs a movie with pictures, and a model with Schaefer's atlas on a surface. "
@@ -152,9 +157,10 @@ def write_video(model: Bundle, forecast: Forecast, movie: Movie, path: Path) -> 
     tr_s, start_s = model.info.tr_s, forecast.film_s[0]
     offsets_s = np.arange(int(np.ceil(len(forecast.film_s) * tr_s * FPS - 1e-6))) / FPS
     volumes = np.minimum((offsets_s + 1e-6) // tr_s, len(forecast.film_s) - 1)
-    frames = zip(
-        np.diff(volumes, prepend=-1), frames_at(movie.video, start_s + offsets_s), strict=True
-    )
+    times_s = start_s + offsets_s
+    playing = frames_at(movie.video, times_s[times_s < movie.length_s])
+    black = repeat(np.zeros((HEIGHT_PX, WIDTH_PX, 3), np.uint8))
+    frames = zip(np.diff(volumes, prepend=-1), chain(playing, black), strict=False)
     cortices, picture = _cortices(model, forecast), Image.new("RGB", (2 * WIDTH_PX, HEIGHT_PX))
     with atomic(path) as scratch, av.open(str(scratch), "w") as file:
         file.metadata["comment"] = forecast.label

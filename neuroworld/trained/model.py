@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from neuroworld import AFTER_S
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.artefacts.store import digest
 from neuroworld.datasets.layouts import read_tables
@@ -83,10 +84,11 @@ class TrainedModel(Bundle):
         prefix: Prefix | None = None,
         horizon: int | None = None,
         level: float = 0.9,
+        after_s: float = AFTER_S,
     ) -> Forecast:
-        """One rollout, by default to the movie's end, from a prefix or from the training mean."""
+        """One rollout from a prefix or the training mean, by default to `after_s` past the end."""
         self.index_of(subject)
-        seen = seen_so_far(self, movie, subject, prefix)
+        seen = seen_so_far(self, movie, subject, prefix, after_s)
         sources = (*self.files, *movie.files, *(prefix.files if prefix else ()))
         return replace(roll_out(self, movie, subject, seen, horizon, level), sources=sources)
 
@@ -97,18 +99,22 @@ class TrainedModel(Bundle):
         subject: str | None = None,
         prefix: Prefix | None = None,
         horizon: int | None = None,
+        after_s: float = AFTER_S,
     ) -> Forecast:
         """The forecast of `edited` minus that of `movie`, from the same origin."""
         if edited.length_s != movie.length_s:
             raise InputError(
                 f"'{edited.name}' differs in length. Edit '{movie.name}' with `swapped`."
             )
-        changed, original = (self.forecast(m, subject, prefix, horizon) for m in (edited, movie))
+        changed, original = (
+            self.forecast(m, subject, prefix, horizon, after_s=after_s) for m in (edited, movie)
+        )
         return changed.minus(original)
 
     def bins(self, movie: Movie) -> np.ndarray:
         """The (volumes, features) scaled stimulus of a movie that starts with a volume."""
-        return movie.bins(self, movie.from_start(self.info.tr_s))
+        samples = movie.samples(self, movie.from_start(self.info.tr_s))
+        return samples.stimulus[samples.segments[0].bin_row :].astype(np.float32)
 
     def latents(self, bold: Table | Run | Prefix, subject: str | None = None) -> np.ndarray:
         """(volumes, latents) of a raw scan, cleaned as in training; NaN where it is censored."""

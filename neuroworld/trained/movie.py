@@ -90,7 +90,17 @@ class Movie:
         subject: str | None = None,
         series: Series | None = None,
     ) -> Samples:
-        """One viewing, prepared for the model. An edit takes the bins whose middles it holds."""
+        """One viewing, prepared for the model. From its end, each modality is its training mean."""
+        samples = self._with_edits(model, placement, subject, series)
+        starts_s = placement.film_start_s + np.arange(placement.count) * placement.tr_s
+        played = np.clip((self.length_s - starts_s) / placement.tr_s, 0, 1)  # of each bin
+        samples.stimulus[samples.segments[0].bin_row :] *= played[:, None]
+        return samples
+
+    def _with_edits(
+        self, model: Bundle, placement: Placement, subject: str | None, series: Series | None
+    ) -> Samples:
+        """An edit takes the bins whose middles lie in its interval."""
         if self.recipe != _recipe_of(model):
             raise InputError(f"'{self.name}' was watched by another model. Watch it with this one.")
         streams = {name: {self.name: s} if s else {} for name, s in self.streams.items()}
@@ -110,15 +120,10 @@ class Movie:
             if clip:
                 offset_s = float(starts_s[inside][0]) - start_s
                 shifted = replace(clip.from_start(info.tr_s), count=len(new), film_start_s=offset_s)
-                new = clip.bins(model, shifted)
+                new = clip._with_edits(model, shifted, None, None).stimulus[-len(new) :]
             for columns in (info.columns[name] for name in modalities):
                 samples.stimulus[rows[inside], columns] = new[:, columns]
         return samples
-
-    def bins(self, model: Bundle, placement: Placement) -> np.ndarray:
-        """The (volumes, features) scaled stimulus."""
-        samples = self.samples(model, placement)
-        return samples.stimulus[samples.segments[0].bin_row :].astype(np.float32)
 
 
 def watch(

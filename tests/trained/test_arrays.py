@@ -17,6 +17,7 @@ import neuroworld as nw
 from neuroworld import packaged
 from neuroworld.artefacts.samples import ARRAYS
 from neuroworld.artefacts.tsv import read_tsv
+from neuroworld.models.catalogue import MODELS
 from tests.models.quick import QUICK
 from tests.trained import studies
 
@@ -168,6 +169,27 @@ def test_without_splits_the_random_one_is_drawn_by_group():
     assert [len(found) for found in groups] == [3, 1, 1] and len(set.union(*groups)) == 5
     scores = nw.evaluate(nw.fit("arx", data, modalities=[]), data, 5)
     assert {*scores["split"]} == {"random"} and {*scores["modalities"]} == {"none"}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_runs_too_censored_or_too_short_to_score_are_counted(name):
+    runs, rng = noise(), np.random.default_rng(1)
+    extra = [
+        replace(run, run=f"{kind} {run.stimulus}", **changes)
+        for run in runs[1:4]
+        for kind, changes in {
+            "empty": {
+                "bold": rng.normal(size=(120, 12)),
+                "censor": pd.Series([0] * 120, name="keep"),
+            },
+            "short": {"bold": rng.normal(size=(1, 12)), "stimulus_start_s": 0, "duration_s": 2},
+        }.items()
+    ]
+    data = nw.prepare([*runs, *extra], 2, 0.5)
+    scores = nw.evaluate(nw.fit(name, data, **QUICK.get(name, {})), data).query(
+        "metric == 'pearson'"
+    )
+    assert {*scores["runs"]} == {*scores["runs_left_out"]} == {2} and scores["value"].notna().all()
 
 
 def test_faults_in_runs_are_named():

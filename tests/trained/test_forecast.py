@@ -48,7 +48,7 @@ def test_no_prefix_is_the_seedless_condition(planted, watch):
     model, test = planted.model("neuroworld"), planted.test
     unseen = replace(test, bold=np.zeros_like(test.bold))
     scored = protocol.forecast(model.forecaster, unseen, protocol.whole_runs(test)[:1])
-    assert_allclose(model.forecast(watch(model), "a").values, scored[1:400], atol=1e-5)
+    assert_allclose(model.forecast(watch(model), "a", after_s=0).values, scored[1:400], atol=1e-5)
 
 
 def test_volumes_after_the_prefix_change_nothing(filmed, tmp_path):
@@ -130,7 +130,7 @@ def test_intervals_match_those_of_an_autoregressive_process(planted, watch):
 
 def test_intervals_cover_new_data(planted, watch):
     model = planted.model("neuroworld-plus")
-    forecast, truth = model.forecast(watch(model), "c"), planted.test.bold[801:]
+    forecast, truth = model.forecast(watch(model), "c", after_s=0), planted.test.bold[801:]
     assert 0.86 < ((forecast.low <= truth) & (truth <= forecast.high)).to_numpy().mean() < 0.94
 
 
@@ -149,6 +149,24 @@ def test_muting_shows_the_planted_response_when_and_where_it_was_planted(planted
     light = np.load(planted.root / "test.npy")[50:80, 0]
     assert np.corrcoef(difference.loc[52:81, 1], -light)[0, 1] > 0.98
     assert difference.loc[52:81, 2].std() < 0.15 * difference.loc[52:81, 1].std()
+
+
+def test_a_short_clips_response_is_seen_after_its_end(planted):
+    model, options = planted.model("arx"), {"without": ["cue"]}
+    mean = model.scalers.modalities["light"].mean[0]
+    clip = mean + np.array([[0, 0], [0, 0], [3, 0]])  # a flash in the last of three volumes
+    short, padded = (
+        model.watch(features={"light": rows}, **options) for rows in (clip, [*clip, *[mean] * 8])
+    )
+    prefix = Prefix(np.load(planted.root / "a_test.npy"), 4)  # which outlasts the clip
+    for start in (None, prefix):
+        expected = model.forecast(padded, "a", start, after_s=0)
+        assert_allclose(model.forecast(short, "a", start).high, expected.high, atol=1e-5)
+    response = model.what_if(short.without("light"), short, "a").values[1]
+    assert list(response.index) == list(range(1, 11)) and response.idxmax() == 4
+    assert abs(response[10]) < 0.3 * response[4]
+    swapped = short.swapped(0, 6, model.watch(features={"light": [*clip, *clip]}, **options))
+    assert not model.what_if(short, swapped, "a").values.to_numpy().any()
 
 
 def test_edits_equal_the_movies_that_they_describe(planted, watch):
@@ -204,7 +222,8 @@ def test_faults_in_a_request_are_named(planted, watch, tmp_path):
         "parcels.tsv.*1 of 6 parcels": lambda: neuroworld.load(cut),
         "Join their columns": seeded([own, own], volumes=5, tr_s=2),
         "is an image": seeded(tmp_path / "run.nii", tr_s=2),
-        "399 volumes left": lambda: model.forecast(movie, horizon=400),
+        "407 volumes left": lambda: model.forecast(movie, horizon=408),
+        "cannot follow": lambda: model.forecast(movie, after_s=-1),
         "level": lambda: model.forecast(movie, level=90),
         "no interval": lambda: movie.muted(900, 950),
         "middle of no volume": lambda: model.bins(movie.muted(0.1, 0.2)),

@@ -108,7 +108,8 @@ def check_images(folder, volume_atlas):
         assert_allclose(means[table.columns], table, atol=1e-4)
     with av.open(str(folder / "forecast.mp4")) as video:
         frames = [frame.to_ndarray(format="gray") for frame in video.decode(video=0)]
-    assert abs(len(frames) / 12 - 17 * 1.49) < 0.1
+    assert abs(len(frames) / 12 - (17 + 11) * 1.49) < 0.1  # with 15 s after the movie
+    assert frames[0][:, :640].mean() > 50 > 5 > frames[-1][:, :640].mean()
     changes = [np.abs(frames[0][:, 640:] - frames[i][:, 640:].astype(int)).mean() for i in (16, 19)]
     assert changes[1] > 3 * changes[0]  # the cortex moves on with the next volume, at 1.49 s
 

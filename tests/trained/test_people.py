@@ -26,8 +26,8 @@ def test_a_new_person_is_learnt_and_nobody_else_changes(name, planted, watch, tm
     adapted = model.adapt(planted.root, "odd", tmp_path / "new", minutes=10)
     movie, truth = watch(model), np.load(planted.root / "odd_test.npy")[1:, 0]
 
-    assert np.corrcoef(model.forecast(movie).values[1], truth)[0, 1] < -0.5
-    assert np.corrcoef(adapted.forecast(movie, "odd").values[1], truth)[0, 1] > 0.5
+    assert np.corrcoef(model.forecast(movie, after_s=0).values[1], truth)[0, 1] < -0.5
+    assert np.corrcoef(adapted.forecast(movie, "odd", after_s=0).values[1], truth)[0, 1] > 0.5
     assert_allclose(
         adapted.scalers.subjects["odd"].mean,
         np.load(planted.root / "odd_train.npy")[:300].mean(0),
