@@ -13,7 +13,7 @@ import neuroworld
 from neuroworld.artefacts.samples import Samples, read_samples
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.protocol import Request
-from neuroworld.trained.intervals import half_widths
+from neuroworld.trained.bundle import half_widths
 from neuroworld.trained.model import TrainedModel
 
 LEVEL, HORIZON = 0.9, 20

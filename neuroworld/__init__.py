@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
     from neuroworld.api import evaluate, fit, prepare
     from neuroworld.errors import InputError
-    from neuroworld.trained.images import plot_cortex
+    from neuroworld.trained.export import plot_cortex
     from neuroworld.trained.model import TrainedModel
     from neuroworld.trained.recording import Prefix, Run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "InputError",
     "Prefix",
@@ -38,7 +38,7 @@ _MODULES = {
     "Run": "trained.recording",
     "evaluate": "api",
     "fit": "api",
-    "plot_cortex": "trained.images",
+    "plot_cortex": "trained.export",
     "prepare": "api",
 }
 

@@ -19,17 +19,17 @@ from neuroworld.evaluation.collect import labelled, tidy_tables
 from neuroworld.evaluation.score import score_model
 from neuroworld.evaluation.separation import audit_split
 from neuroworld.fmri.arrays import in_parcel_order
+from neuroworld.fmri.parcellate import array_series
 from neuroworld.fmri.parcels import parcel_table
 from neuroworld.fmri.settings import AtlasSource, Parcellation
 from neuroworld.jobs.project import Study
 from neuroworld.models.fitting import fit_model
-from neuroworld.samples.assemble import assemble
-from neuroworld.samples.streams import Stream, Streams
+from neuroworld.samples.assemble import Preparation
 from neuroworld.settings import suggest
 from neuroworld.stimuli.events import event_columns, read_events
 from neuroworld.trained.model import TrainedModel
-from neuroworld.trained.movie import events_stream, ready_made_stream, require_known
-from neuroworld.trained.recording import Run, held_series, parcel_array, tables_of
+from neuroworld.trained.movie import given_stream, require_known
+from neuroworld.trained.recording import Run, parcel_array, tables_of
 
 PARCELS = Path("parcels")  # what messages call the table of parcels
 
@@ -89,17 +89,24 @@ def prepare(
     raise_faults(Examination(tables, dataset).faults)
     study = Study("runs", tables, config)
     if len(study.splits) > 1:
-        raise InputError(
-            "`prepare` makes one split. Name it in `split`, and call it once for each."
-        )
+        raise InputError("`prepare` makes one split. Name it in `split`, and call it for each.")
 
-    scans = {
-        (v.subject, v.run): held_series(v.scan, tables.held, table, dataset.parcellation)
-        for v, *_ in tables.runs
+    scans, data = {}, tables.data
+    for viewing, *_ in tables.runs:
+        scan = viewing.scan
+        arrays = parcel_array(scan, tables.held), data(scan.confounds), data(scan.censor)
+        scans[viewing.subject, viewing.run] = array_series(*arrays, table, dataset.parcellation)
+    recipes = {modality: _recipe(tables, modality) for modality in tables.modalities}
+    streams = {
+        modality: {
+            name: given_stream(stimulus, tables.held, modality, recipe, study.tr_s)
+            for name, stimulus in tables.stimuli.items()
+            if modality in stimulus.features | stimulus.events
+        }
+        for modality, recipe in recipes.items()
     }
-    streams, recipes = _streams(tables)
     plan = study.assembly(study.splits[0])
-    preparation, partitions = assemble(plan, scans, streams, list(table["network"]))
+    preparation, partitions = Preparation.fit(plan, scans, streams, list(table["network"]))
     audit_split(partitions)
     size, files = source.schaefer_size, [file.absolute() for file in source.files]
     described = {
@@ -146,24 +153,14 @@ def _parcels(
     return source, table
 
 
-def _streams(tables: Tables) -> tuple[Streams, dict[str, dict[str, Any]]]:
-    """Each modality's streams, and the recipe by which a model makes more of them."""
-    streams: dict[str, dict[str, Stream]] = {}
-    recipes: dict[str, dict[str, Any]] = {}
-    held, stimuli = tables.held, tables.stimuli.values()
-    for name in tables.modalities:
-        if annotated := [stimulus for stimulus in stimuli if name in stimulus.events]:
-            columns = event_columns(read_events(tables.data(s.events[name])) for s in annotated)
-            streams[name] = {s.name: events_stream(s, name, held, columns) for s in annotated}
-            recipes[name] = {"events": columns}
-            continue
-        paths = {s.name: s.features[name] for s in stimuli if name in s.features}
-        hz = next(stimulus.features_hz for stimulus in stimuli if stimulus.features_hz)
-        frames = (held[p] for p in paths.values() if isinstance(held.get(p), pd.DataFrame))
-        header = [str(column) for column in next(frames, ())]
-        streams[name] = {s: ready_made_stream(path, held, hz, header) for s, path in paths.items()}
-        recipes[name] = {"ready_made_hz": hz} | ({"columns": header} if header else {})
-    return streams, recipes
+def _recipe(tables: Tables, modality: str) -> dict[str, Any]:
+    """What a model records of a modality, in order to take more of it."""
+    having = [s for s in tables.stimuli.values() if modality in s.features | s.events]
+    sources = [tables.data((s.features | s.events)[modality]) for s in having]
+    if modality in having[0].events:
+        return {"events": event_columns(map(read_events, sources))}
+    header = next(([*map(str, table)] for table in sources if isinstance(table, pd.DataFrame)), [])
+    return {"ready_made_hz": having[0].features_hz} | ({"columns": header} if header else {})
 
 
 def fit(

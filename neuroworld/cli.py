@@ -74,8 +74,8 @@ def build_parser() -> ArgumentParser:
     adapt = command("adapt", "Fit a new person, with the world model frozen.")
     _model_options(adapt)
     add = adapt.add_argument
-    add("study", type=Path, help="a folder with runs.tsv and stimuli.tsv, as in the `table` layout")
-    add("--subject", required=True, help="the new person's name in runs.tsv")
+    add("study", type=Path, help="a study's folder, in any layout, or its config")
+    add("--subject", required=True, help="the new person's name in it")
     add("--minutes", type=float, help="use only this much of their data")
     add("-o", "--out", type=Path, required=True, help="the new model folder")
     _waiver_options(add)
@@ -115,6 +115,7 @@ def _rollout_options(parser: ArgumentParser, out: str) -> None:
     add("--volumes", type=int, metavar="N", help="use only its first N volumes")
     add("--tr", type=float, metavar="SECONDS", help="when it has no JSON sidecar")
     add("--onset", type=float, metavar="SECONDS", help="when playback began in it; default: 0")
+    add("--slice-time", type=float, metavar="SECONDS", help="as the config's `slice_time_s`")
     for name in ("confounds", "censor", "mask"):
         add(f"--{name}", type=Path, metavar="FILE", help="as in runs.tsv")
     add("--space", help="when its file name does not say")
@@ -211,12 +212,11 @@ def _prefix(options: Namespace) -> Prefix | None:
     details = {
         name: getattr(options, name) for name in ("volumes", "confounds", "censor", "mask", "space")
     }
-    details |= {"tr_s": options.tr, "onset_s": options.onset}
+    details |= {"tr_s": options.tr, "onset_s": options.onset, "slice_time_s": options.slice_time}
     given = {name: value for name, value in details.items() if value is not None}
     if given and not options.prefix:
-        raise InputError(
-            f"--{next(iter(given)).removesuffix('_s')} describes a scan. Give --prefix."
-        )
+        option = next(iter(given)).removesuffix("_s").replace("_", "-")
+        raise InputError(f"--{option} describes a scan. Give --prefix.")
     return options.prefix and neuroworld.Prefix(options.prefix, **given)
 
 

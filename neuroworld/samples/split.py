@@ -57,7 +57,7 @@ def split_film(
     elif holdout is None:
         partitions = {key: stimulus.split for key, stimulus in stimuli.items() if stimulus.split}
     else:
-        partitions = _held_out(stimuli, holdout)
+        partitions = held_out(stimuli, holdout)
     spans = [
         Span(key, stimuli[key].group, partition) for key, partition in sorted(partitions.items())
     ]
@@ -79,7 +79,9 @@ def split_film(
     return training + [span for span in spans if span.partition == "test"]
 
 
-def _held_out(stimuli: Mapping[str, Stimulus], holdout: Holdout) -> dict[str, Partition]:
+def held_out(stimuli: Mapping[str, Stimulus], holdout: Holdout) -> dict[str, Partition]:
+    """`train` or `test`, for the stimuli that a hold-out uses."""
+
     def matching(patterns: tuple[str, ...]) -> list[str]:
         return [n for n in stimuli if any(n == p or fnmatchcase(n, p) for p in patterns)]
 

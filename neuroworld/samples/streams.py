@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neuroworld.artefacts.features import Features, read_features
+from neuroworld.artefacts.features import Features, read_features, require_within_limits
 from neuroworld.artefacts.scalers import FeatureScaler
 from neuroworld.errors import InputError
 from neuroworld.samples.align import Placement, pool_to_bins
@@ -93,7 +94,8 @@ def film_signature(rows: np.ndarray) -> str | None:
 def ready_made(source: Path | np.ndarray | pd.DataFrame, name: Path, hz: float) -> Features:
     """From a time-by-width array or its .npy file, which messages call `name`."""
     try:
-        loaded = np.load(source, allow_pickle=False) if isinstance(source, Path) else source
+        loaded = np.load(source, mmap_mode="r") if isinstance(source, Path) else source
+        require_within_limits(name, len(loaded) / hz, math.prod(np.shape(loaded)[1:]))
         values = np.asarray(loaded, np.float32)
     except (OSError, ValueError, EOFError, TypeError) as error:
         raise InputError(

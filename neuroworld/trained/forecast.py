@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuroworld import AFTER_S
 from neuroworld.artefacts.samples import Samples
 from neuroworld.artefacts.store import digest, refuse_overlap, write_json
 from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
 from neuroworld.samples.align import place
-from neuroworld.trained.bundle import Bundle, File
-from neuroworld.trained.intervals import half_widths
+from neuroworld.trained.bundle import Bundle, File, half_widths
 from neuroworld.trained.movie import Movie
 from neuroworld.trained.recording import Prefix, read_prefix, require_usable, resized
 
@@ -66,46 +66,21 @@ class Forecast:
                 write_tsv(Path(folder, f"{name}.tsv"), times.join(table).reset_index())
         write_json(Path(folder, f"{kind}.json"), KIND, VERSION, self.about)
 
-    def minus(self, other: "Forecast") -> "Forecast":
-        about = self.about | {"kind": "difference", "level": None}
-        values, sources = self.values - other.values, self.sources + other.sources
-        return Forecast(values, None, None, self.film_s, about, sources)
-
-
-def seen_so_far(
-    model: Bundle, movie: Movie, subject: str | None, prefix: Prefix | None, after_s: float
-) -> Samples:
-    """A viewing and the `after_s` that follow, with every volume masked but the prefix's."""
-    if not 0 <= after_s <= LONGEST_AFTER_S:
-        raise InputError(f"{after_s:g} s cannot follow a movie. Give 0 to {LONGEST_AFTER_S:g}.")
-    tr_s, extra = model.info.tr_s, math.ceil(after_s / model.info.tr_s)
-    if prefix is None:
-        placement = movie.from_start(tr_s)
-        return movie.samples(model, replace(placement, count=placement.count + extra), subject)
-    viewing, series = read_prefix(model, prefix, movie.name)
-    end_s = (viewing.onset_s or 0) + movie.length_s - (viewing.stimulus_start_s or 0)
-    placement, name = place(viewing, math.ceil(end_s / tr_s), movie.length_s), viewing.scan.bold[0]
-    end = placement.first + placement.count
-    if len(series.keep) >= end + (extra if prefix.volumes else 0):
-        raise InputError(
-            f"{name} reaches the end of '{movie.name}', so nothing is left to forecast. Say how "
-            "many of its volumes to use with --volumes."
-        )
-    placement = replace(placement, count=placement.count + extra)
-    samples = movie.samples(model, placement, subject, resized(series, end + extra))
-    require_usable(model, subject, series, samples, name)
-    return samples
-
 
 def roll_out(
     model: Bundle,
     movie: Movie,
-    subject: str | None,
-    seen: Samples,
+    subject: str | None = None,
+    prefix: Prefix | None = None,
     horizon: int | None = None,
     level: float = 0.9,
+    after_s: float = AFTER_S,
 ) -> Forecast:
-    """From the last valid volume that was seen, or else from the training mean at volume 0."""
+    """Forecast from a prefix or the training mean, by default to `after_s` past the movie's end."""
+    model.index_of(subject)
+    if not 0 <= after_s <= LONGEST_AFTER_S:
+        raise InputError(f"{after_s:g} s cannot follow a movie. Give 0 to {LONGEST_AFTER_S:g}.")
+    seen = _seen_so_far(model, movie, subject, prefix, math.ceil(after_s / model.info.tr_s))
     (segment,) = seen.segments
     origin = int(np.flatnonzero(seen.valid).max(initial=0))
     unbroken = origin - int(np.flatnonzero(~seen.valid[: origin + 1]).max(initial=-1))
@@ -127,7 +102,49 @@ def roll_out(
         for e in movie.edits
     ]
     watched = {"movie": movie.name, "movie_s": movie.length_s, "without": left_out, "edits": edits}
-    return replace(forecast, about=forecast.about | watched)
+    sources = model.files + movie.files + (prefix.files if prefix else ())
+    return replace(forecast, about=forecast.about | watched, sources=sources)
+
+
+def _seen_so_far(
+    model: Bundle, movie: Movie, subject: str | None, prefix: Prefix | None, extra: int
+) -> Samples:
+    """A viewing and `extra` volumes more, with every volume masked but those of the prefix."""
+    placement, tr_s = movie.from_start(model.info.tr_s), model.info.tr_s
+    if prefix is None:
+        return movie.samples(model, replace(placement, count=placement.count + extra), subject)
+    viewing, series = read_prefix(model, prefix, subject, movie.name)
+    end_s = (viewing.onset_s or 0) + movie.length_s - (viewing.stimulus_start_s or 0)
+    placement, name = place(viewing, math.ceil(end_s / tr_s), movie.length_s), viewing.scan.bold[0]
+    end = placement.first + placement.count
+    if len(series.keep) >= end + (extra if prefix.volumes else 0):
+        raise InputError(
+            f"{name} reaches the end of '{movie.name}', so nothing is left to forecast. Say how "
+            "many of its volumes to use with --volumes."
+        )
+    placement = replace(placement, count=placement.count + extra)
+    samples = movie.samples(model, placement, subject, resized(series, end + extra))
+    require_usable(samples, name)
+    return samples
+
+
+def what_if(
+    model: Bundle,
+    movie: Movie,
+    edited: Movie,
+    subject: str | None = None,
+    prefix: Prefix | None = None,
+    horizon: int | None = None,
+    after_s: float = AFTER_S,
+) -> Forecast:
+    """The forecast of `edited` minus that of `movie`, from the same origin."""
+    if edited.length_s != movie.length_s:
+        raise InputError(f"'{edited.name}' differs in length. Edit '{movie.name}' with `swapped`.")
+    new, old = (roll_out(model, m, subject, prefix, horizon, 0.9, after_s) for m in (edited, movie))
+    about = new.about | {"kind": "difference", "level": None}
+    return Forecast(
+        new.values - old.values, None, None, new.film_s, about, new.sources + old.sources
+    )
 
 
 def with_intervals(

@@ -20,11 +20,13 @@ from neuroworld.samples.align import Placement, intended_hz, volumes_in
 from neuroworld.samples.streams import Stream, ready_made
 from neuroworld.settings import suggest
 from neuroworld.stimuli.checkpoints import fetch_checkpoint
-from neuroworld.stimuli.events import event_features, read_events
+from neuroworld.stimuli.events import event_features, matched_spellings, read_events
 from neuroworld.stimuli.extract import Extractor
 from neuroworld.stimuli.probe import probe, stimulus_duration_s
 from neuroworld.stimuli.settings import Extraction, Transcription, source_kind, stimulus_sources
-from neuroworld.trained.bundle import DESCRIPTION, Bundle
+from neuroworld.stimuli.transcripts import transcript_file
+from neuroworld.trained.bundle import DESCRIPTION, Bundle, File
+from neuroworld.trained.recording import Held, Run, Table
 
 
 class Edit(NamedTuple):
@@ -128,6 +130,47 @@ class Movie:
 
 def watch(
     model: Bundle,
+    movie: File | Run | None = None,
+    *,
+    transcript: File | pd.DataFrame | None = None,
+    features: Mapping[str, File | Table] | None = None,
+    events: Mapping[str, File | pd.DataFrame] | None = None,
+    without: Collection[str] = (),
+    whisper: str | None = None,
+) -> Movie:
+    """Extract a movie's features. With no transcript it is transcribed, if text is needed.
+
+    `features`, at the training rate, and `events` are by modality, for a model that was
+    trained on those. A modality in `without` is held at its training mean.
+    """
+    name, held, sources = "", Held(), {"features": features or {}, "events": events or {}}
+    if isinstance(movie, Run):
+        sources = {kind: {**getattr(movie, kind), **more} for kind, more in sources.items()}
+        name, movie = str(movie.stimulus), None
+    if isinstance(transcript, pd.DataFrame):
+        transcript = transcript_file(transcript, model.cache)
+    features, events = (
+        {key: held.add(f"{kind}['{key}']", source) for key, source in given.items()}
+        for kind, given in sources.items()
+    )
+    media = (Path(movie),) if movie else ()
+    paths = [Path(p) for p in (*media, transcript, *features.values(), *events.values()) if p]
+    absent = (path for path in paths if path not in held.data and not path.is_file())
+    raise_faults([f"There is no file {path}. Check the path." for path in absent])
+    stimulus = Stimulus(
+        name=name or next((path.name for path in paths), ""),
+        group="",
+        video=media if media and probe(media[0]).has_video else (),
+        audio=media,
+        transcript=Path(transcript) if transcript else None,
+        features=features,
+        events=events,
+    )
+    return featurise(model, stimulus, held.data, without, whisper)
+
+
+def featurise(
+    model: Bundle,
     stimulus: Stimulus,
     held: Mapping[Any, Any],
     without: Collection[str],
@@ -196,11 +239,8 @@ def _stream(
     model: Bundle, stimulus: Stimulus, held: Mapping[Any, Any], name: str, whisper: str | None
 ) -> Stream | None:
     recipe = model.description.modalities[name]
-    if "ready_made_hz" in recipe:
-        hz = intended_hz(stimulus.features_hz or recipe["ready_made_hz"], model.info.tr_s)
-        return ready_made_stream(stimulus.features[name], held, hz, recipe.get("columns"))
-    if "events" in recipe:
-        return events_stream(stimulus, name, held, [tuple(column) for column in recipe["events"]])
+    if "weights" not in recipe:
+        return given_stream(stimulus, held, name, recipe, model.info.tr_s)
     settings = Extraction(**model.description.features)
     backbone = getattr(settings, name)
     weights = fetch_checkpoint(name, backbone)
@@ -221,11 +261,22 @@ def _stream(
     return Stream(source, open_ended=name == "text", held=read_features(path))
 
 
-def ready_made_stream(
-    path: Path, held: Mapping[Any, Any], hz: float, columns: list[str] | None
+def given_stream(
+    stimulus: Stimulus, held: Mapping[Any, Any], name: str, recipe: dict[str, Any], tr_s: float
 ) -> Stream:
-    """A table's columns join those of training by name, and an array's by position."""
-    source = held.get(path, path)
+    """From events or ready-made features. A table's columns join those of training by name."""
+    path = (stimulus.events if "events" in recipe else stimulus.features)[name]
+    source, columns = held.get(path, path), recipe.get("columns")
+    if "events" in recipe:
+        events, columns = replace(read_events(source), path=path), [*map(tuple, recipe["events"])]
+        trained = {column for column, _ in columns if column}
+        if trained and not matched_spellings(events.table.columns, trained):
+            raise InputError(
+                f"{path} has none of the columns that the model was trained with "
+                f"({listing(sorted(trained))}). Rename its columns."
+            )
+        features = event_features(events, columns, stimulus_duration_s(stimulus))
+        return Stream(path, open_ended=True, held=features)
     if columns and isinstance(source, pd.DataFrame):
         source = source.rename(columns=str)
         if strays := set(source) ^ set(columns):
@@ -234,20 +285,8 @@ def ready_made_stream(
                 f"{listing(sorted(strays), 5)}. Give them all the same ones."
             )
         source = source if list(source) == columns else source[columns]
+    hz = intended_hz(stimulus.features_hz or recipe["ready_made_hz"], tr_s)
     return Stream(path, hz, held=ready_made(source, path, hz))
-
-
-def events_stream(stimulus: Stimulus, name: str, held: Mapping[Any, Any], columns: list) -> Stream:
-    path = stimulus.events[name]
-    events = replace(read_events(held.get(path, path)), path=path)
-    trained = {column for column, _ in columns if column}
-    if trained and not trained & set(events.table):
-        raise InputError(
-            f"{events.path} has none of the columns that the model was trained with "
-            f"({', '.join(sorted(trained))}). Rename its columns."
-        )
-    features = event_features(events, columns, stimulus_duration_s(stimulus))
-    return Stream(events.path, open_ended=True, held=features)
 
 
 def _words(model: Bundle, stimulus: Stimulus, settings: Transcription) -> Path | None:

@@ -3,8 +3,8 @@
 import logging
 import math
 import os
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,25 +12,26 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from neuroworld.artefacts.rows import PARTITIONS, Scan, Stimulus, Viewing
+from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
 from neuroworld.artefacts.samples import Samples
 from neuroworld.artefacts.series import Series
 from neuroworld.datasets.layouts import completed
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.table import named_scan, plain_name
+from neuroworld.datasets.table import named_scan, plain_name, stimulus_of
 from neuroworld.datasets.tables import Tables, collecting
-from neuroworld.datasets.timing import SAME_TR_S, read_sidecar, run_timing
+from neuroworld.datasets.timing import SAME_TR_S, read_sidecar, run_timing, scan_timing
 from neuroworld.errors import InputError, listing, raise_faults
 from neuroworld.fmri.arrays import ParcelArray, as_parcel_array, open_array
 from neuroworld.fmri.parcellate import array_series, parcellate_scan
-from neuroworld.fmri.settings import Parcellation
 from neuroworld.fmri.spaces import is_parcel_array
+from neuroworld.fmri.units import in_scanner_units
 from neuroworld.trained.bundle import Bundle, File
 
 log = logging.getLogger("neuroworld")
 
 Table: TypeAlias = np.ndarray | pd.DataFrame | pd.Series
-MOST_SD = 10.0  # a typical standardised value beyond this means that the units differ
+MOST_SD, LEAST_SD = 10.0, 0.05  # a typical standardised value beyond these is in other units
+MIN_USABLE = 30  # fewer volumes cannot even scale a parcel
 TIMES = ("onset_s", "stimulus_start_s", "duration_s")
 
 
@@ -50,6 +51,7 @@ class Run:
     onset_s: float | None = None
     stimulus_start_s: float | None = None
     duration_s: float | None = None
+    length_s: float | None = None  # of the whole stimulus, where a check asks for it
     confounds: Table | None = field(default=None, repr=False)
     censor: Table | None = field(default=None, repr=False)  # 1 keeps a volume
 
@@ -67,12 +69,13 @@ class Prefix:
     censor: Table | File | None = None
     mask: File | None = None
     space: str | None = None
+    slice_time_s: float | None = None  # to which slices were corrected, if no sidecar says
 
     @property
-    def files(self) -> list[Path]:
+    def files(self) -> tuple[Path, ...]:
         bold = self.bold if isinstance(self.bold, list | tuple) else [self.bold]
         given = (*bold, self.confounds, self.censor, self.mask)
-        return [Path(file) for file in given if isinstance(file, str | os.PathLike)]
+        return tuple(Path(file) for file in given if isinstance(file, str | os.PathLike))
 
 
 def tables_of(
@@ -82,10 +85,11 @@ def tables_of(
     runs, faults = list(runs), list[str]()
     if not runs or not all(isinstance(run, Run) for run in runs):
         raise InputError("There are no runs. Give a list of `neuroworld.Run`.")
-    timing = run_timing({}, float(tr_s), None)
+    timing = run_timing({"StartTime": settings.slice_time_s or 0.0}, float(tr_s), None)
     subjects = settings.chosen((plain_name(str(run.subject)) for run in runs), faults)
     viewings, seen, held = [], Counter[tuple[str, str]](), Held()
-    columns: dict[str, dict[Any, Any]] = defaultdict(dict)  # of stimuli.tsv, by stimulus
+    rows: dict[str, dict[str, Any]] = {}  # of stimuli.tsv
+    stimuli: dict[str, Stimulus] = {}
     origins: dict[Viewing | str, str] = {}
     for index, run in enumerate(runs):
         origin = f"runs[{index}]"
@@ -95,7 +99,9 @@ def tables_of(
         name = str(run.run or (stimulus if repeat == 1 else f"{stimulus} ({repeat})"))
         origins.setdefault(stimulus, origin)
         with collecting(faults, origin):
-            _describe_stimulus(run, origin, held, columns[stimulus])
+            known = rows.setdefault(stimulus, {"stimulus": stimulus, "features_hz": features_hz})
+            _describe_stimulus(run, origin, held, known)
+            stimuli[stimulus] = stimulus_of(known, Path())
             times = {key: getattr(run, key) for key in TIMES if pd.notna(getattr(run, key))}
             if not (subject and stimulus and np.isfinite([*times.values()]).all()):
                 raise InputError("name its subject and its stimulus, and give times in seconds.")
@@ -109,7 +115,6 @@ def tables_of(
                 viewings.append(Viewing.model_validate(names | timing | times | {"scan": scan}))
                 origins[viewings[-1]] = origin
     raise_faults(faults)
-    stimuli = {name: _stimulus(name, cells, features_hz) for name, cells in columns.items()}
     tables = Tables(tuple(viewings), stimuli, origins=origins, held=held.data)
     tables, faults = completed(tables, settings, Path(), faults)
     raise_faults(faults)
@@ -138,41 +143,22 @@ def _equal(first: Table, second: Table) -> bool:
     return first is second or pd.DataFrame(first).equals(pd.DataFrame(second))
 
 
-def _describe_stimulus(run: Run, origin: str, held: Held, known: dict[Any, Any]) -> None:
+def _describe_stimulus(run: Run, origin: str, held: Held, known: dict[str, Any]) -> None:
     """Add what a run says of its stimulus to what earlier runs said."""
-    split = str(run.split).lower() if pd.notna(run.split) else None
-    if split not in (None, *PARTITIONS):
-        raise InputError(f"split is '{run.split}'. Use one of: {', '.join(PARTITIONS)}.")
-    cells: dict[Any, Any] = {"split": split, "group": pd.notna(run.group) and str(run.group)}
+    cells = {key: getattr(run, key) for key in ("split", "group", "length_s")}
     for kind in ("features", "events"):
         if not isinstance(sources := getattr(run, kind), Mapping):
             raise InputError(f"give {kind} by modality, as in {kind}={{'video': ...}}.")
         for modality, source in sources.items():
             role = (run.stimulus, kind, modality)
-            cells[kind, modality] = held.add(f"{origin}.{kind}['{modality}']", source, role)
-    for column, value in cells.items():
-        if value and known.setdefault(column, value) != value:
+            cells[f"{kind}_{modality}"] = held.add(f"{origin}.{kind}['{modality}']", source, role)
+    for column, given in cells.items():
+        value = given if column == "length_s" else str(given)
+        if pd.notna(given) and known.setdefault(column, value) != value:
             raise InputError(
                 f"'{run.stimulus}' has {value} here, but {known[column]} in an earlier run. All "
                 "viewings of a stimulus share its split, its group and its features."
             )
-
-
-def _stimulus(name: str, cells: dict[Any, Any], features_hz: float | None) -> Stimulus:
-    features, events = (
-        {key[1]: path for key, path in cells.items() if key[0] == kind}
-        for kind in ("features", "events")
-    )
-    if features and not 0 < (features_hz or 0) < math.inf:
-        raise InputError("Ready-made features need `features_hz`. Give their rows per second.")
-    return Stimulus(
-        name=name,
-        group=plain_name(cells.get("group", name)),
-        split=cells.get("split"),
-        features=features,
-        features_hz=features_hz if features else None,
-        events=events,
-    )
 
 
 def parcel_array(scan: Scan, held: Mapping[Any, Any]) -> ParcelArray:
@@ -180,43 +166,51 @@ def parcel_array(scan: Scan, held: Mapping[Any, Any]) -> ParcelArray:
     return as_parcel_array(held[path], path) if path in held else open_array(scan)
 
 
-def held_series(
-    scan: Scan, held: Mapping[Any, Any], parcels: pd.DataFrame, settings: Parcellation
+def series_of(
+    model: Bundle, viewing: Viewing, held: Mapping[Any, Any], order: Collection[int] = ()
 ) -> Series:
-    """The series of a parcel array, any part of which may be in memory."""
-    confounds, censor = (path and held.get(path, path) for path in (scan.confounds, scan.censor))
-    return array_series(parcel_array(scan, held), confounds, censor, parcels, settings)
+    """A run's raw series, unless it has another TR or atlas than the model.
 
-
-def series_of(model: Bundle, viewing: Viewing, held: Mapping[Any, Any]) -> Series:
-    """A run's raw series, unless it has another TR or atlas than the model."""
+    `order` has the parcel ids of an array with no header, where its own study lists them.
+    """
     scan, path, info = viewing.scan, viewing.scan.bold[0], model.info
     if abs(viewing.tr_s - info.tr_s) > SAME_TR_S:
         raise InputError(
             f"{path} has a TR of {viewing.tr_s:g} s, but the model was trained at {info.tr_s:g} "
             "s. Train a model at this TR."
         )
-    if path in held or is_parcel_array(scan):
-        array = parcel_array(scan, held)
-        # Ids from 1 to n would all be found in a larger atlas, where they mean other parcels.
-        ids, width = array.header_ids, array.values.shape[1]
-        if width != info.parcels and (not array.header or max(ids or [0]) == width):
-            raise InputError(
-                f"{path} has {width} parcels, but the model's atlas has {info.parcels}. Give one "
-                "row per volume and the columns of the model's parcels.tsv, with NaN for no data."
-            )
-        return held_series(scan, held, model.parcels, model.atlases.settings)
-    if not model.description.from_images:
+    if path not in held and not is_parcel_array(scan):
+        if not model.description.from_images:
+            raise InputError(f"{path} is an image. Give an array, made as those of {model} were.")
+        if held.keys() & set(scan.files):
+            raise InputError(f"{path} is an image. Give its confounds and censor as files too.")
+        return parcellate_scan(scan, model.parcels, model.atlases.settings, model.atlases.for_scan)
+    array = parcel_array(scan, held)
+    if not array.header and len(order) == array.values.shape[1]:
+        array = replace(array, header=tuple(map(str, order)))
+    # Ids from 1 to n would all be found in a larger atlas, where they mean other parcels.
+    ids, width = array.header_ids, array.values.shape[1]
+    if width != info.parcels and (not array.header or max(ids or [0]) == width):
         raise InputError(
-            f"{path} is an image, but the model was trained on parcel arrays. Give an array that "
-            "was made in the same way."
+            f"{path} has {width} parcels, but the model's atlas has {info.parcels}. Give one row "
+            "per volume and the columns of the model's parcels.tsv, with NaN for no data."
         )
-    if held.keys() & set(scan.files):
-        raise InputError(f"{path} is an image. Give its confounds and censor list as files too.")
-    return parcellate_scan(scan, model.parcels, model.atlases.settings, model.atlases.for_scan)
+    confounds, censor = (held.get(file, file) for file in (scan.confounds, scan.censor))
+    series = array_series(array, confounds, censor, model.parcels, model.atlases.settings)
+    mode, scaler = model.preparation.cleaning.mode, model.preparation.scaler_of(None)
+    raw = series.confound_names or (not series.precleaned and len(series.keep) >= MIN_USABLE)
+    if raw and mode == "scale" and not in_scanner_units(scaler.mean, scaler.scale):
+        raise InputError(
+            f"{path} has confounds or is in scanner units, but {model} was trained on arrays that "
+            "were cleaned elsewhere. Clean it in the same way, and give no confounds."
+        )
+    # Version 0.1.0 only scaled arrays, so its models of both arrays and images still do.
+    return series if model.scalers.cleaning_modes else replace(series, precleaned=True)
 
 
-def read_prefix(model: Bundle, prefix: Prefix, stimulus: str) -> tuple[Viewing, Series]:
+def read_prefix(
+    model: Bundle, prefix: Prefix, subject: str | None, stimulus: str
+) -> tuple[Viewing, Series]:
     """The viewing that a prefix begins, and the series of its `volumes`."""
     require_past_only(model)
     given = {key: value for key, value in vars(prefix).items() if value is not None}
@@ -226,19 +220,23 @@ def read_prefix(model: Bundle, prefix: Prefix, stimulus: str) -> tuple[Viewing, 
     extras = {key: held.add(f"prefix.{key}", given.get(key)) for key in ("confounds", "censor")}
     if isinstance(bold, Table):
         scan = Scan(bold=(held.add("prefix.bold", bold),), **extras)
-        timing = run_timing({}, tr_s and float(tr_s), model.info.tr_s)
+        timing = run_timing(
+            {"StartTime": prefix.slice_time_s or 0.0}, tr_s and float(tr_s), model.info.tr_s
+        )
     else:
         names = [os.fspath(f) for f in ([bold] if isinstance(bold, str | os.PathLike) else bold)]
         scan = named_scan(names, Path(), mask=prefix.mask, space=prefix.space, **extras)
-        sidecar = read_sidecar(scan.bold[0])
-        if tr_s is None and "RepetitionTime" not in sidecar:
+        if tr_s is None and "RepetitionTime" not in read_sidecar(scan.bold[0]):
             raise InputError(f"{scan.bold[0]} has no sidecar that gives its TR. Give --tr.")
-        timing = run_timing(sidecar, tr_s, None)
+        settings = Dataset.model_construct(layout="table", slice_time_s=prefix.slice_time_s)
+        timing = scan_timing(scan.bold[0], tr_s, settings)
     if not math.isfinite(onset_s := given.get("onset_s") or 0.0):
         raise InputError(f"The onset in {scan.bold[0]} is {onset_s}. Give it in seconds.")
     times: dict[str, Any] = {"onset_s": onset_s, "stimulus_start_s": given.get("stimulus_start_s")}
     viewing = Viewing(subject="", run="", stimulus=stimulus, scan=scan, **timing, **times)
     series = series_of(model, viewing, held.data)
+    if absent := {*model.preparation.scaler_of(subject).confound_names} - {*series.confound_names}:
+        log.warning("%s lacks confounds that training removed: %s.", scan.bold[0], listing(absent))
     seen = len(series.keep) if prefix.volumes is None else prefix.volumes
     if not 0 < seen <= len(series.keep):
         raise InputError(f"{scan.bold[0]} has {len(series.keep)} volumes. Use from 1 to that many.")
@@ -252,18 +250,20 @@ def resized(series: Series, volumes: int) -> Series:
     return replace(series, values=series.values[rows], confounds=series.confounds[rows], keep=keep)
 
 
-def require_usable(
-    model: Bundle, subject: str | None, series: Series, seen: Samples, name: Path
-) -> None:
+def require_usable(seen: Samples, name: Path) -> None:
     """Refuse a prefix that, once prepared as `seen`, is empty or unlike the training data."""
-    if absent := {*model.preparation.scaler_of(subject).confound_names} - {*series.confound_names}:
-        log.warning("%s lacks confounds that training removed: %s.", name, listing(sorted(absent)))
     if not seen.valid.any():
         raise InputError(
             f"The volumes given of {name} hold none that is usable and falls in the movie. Give "
             "more: drift is measured from earlier volumes, so a scan's first is never usable."
         )
-    require_training_units(seen.bold[seen.valid][:, seen.observed[0]], str(name))
+    values = seen.bold[seen.valid][:, seen.observed[0]]
+    require_training_units(values, str(name))
+    if len(values) >= 5 and 0 < (spread := np.median(values.std(axis=0))) < LEAST_SD:
+        raise InputError(
+            f"{name} varies {spread:.2g} times as much as the training data, so it is not in "
+            "their units. Prepare it as they were, or use `neuroworld adapt`."
+        )
 
 
 def require_past_only(model: Bundle) -> None:

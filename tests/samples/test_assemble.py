@@ -50,7 +50,7 @@ def test_test_fmri_reaches_nothing_that_training_sees(tmp_path, names, volumes, 
         subject = partitions["test"].info.subjects[segment.subject]
         values = scans[viewing(subject, segment.run, segment.stimulus)].values
         held_out = values[segment.first_volume :][: segment.volumes]
-        held_out[:] = 100 * np.random.default_rng(1).standard_normal(held_out.shape)
+        held_out[:] = 100 + 2 * np.random.default_rng(1).standard_normal(held_out.shape)
     changed, scalers = assembled(tmp_path, scans, features, splits)
     assert fitted_bytes(tmp_path, changed, scalers) == expected
     assert not np.allclose(changed["test"].bold, partitions["test"].bold)

@@ -23,6 +23,7 @@ SIDES = ("train", "val", "test")
 TR_S, ONSET_S, MOVIE_S = 1.49, 3.0, 27.0
 NOISE_SD = np.array([0.5, 1, 2, 1, 1, 3])
 MEMORY = 0.8
+PLANTED = {"lag_tr": 1, "cleaning": {"mode": "scale"}}
 GAINS = {"a": 1.0, "b": 0.3, "c": 1.7, "odd": -2.0}
 
 
@@ -40,7 +41,7 @@ def sources(study):
     }
 
 
-def assemble(study):
+def assemble(study, split="given"):
     series_of(study)
     for modality, batches in study.batches.items():
         ((batch, stimuli),) = batches.items()
@@ -52,7 +53,7 @@ def assemble(study):
         fetch_backbone(modality, settings.checkpoint, weights := study.folder / f"{modality}.json")
         write_batch(modality, settings.model_dump(), stimuli, cache, weights, [], manifest, Job())
     inputs = (sources(study)[name] for name in ("series", "features", "parcels"))
-    write_split(study.assembly("given"), *inputs, sample_files(study), Job())
+    write_split(study.assembly(split), *inputs, sample_files(study), Job())
     return study
 
 
@@ -140,4 +141,4 @@ def planted_study(root, volumes=400):
             runs.append(names | {"bold": f"{subject}_{side}.npy", "tr": 2})
     tsv(root / "runs.tsv", runs)
     tsv(root / "stimuli.tsv", stimuli)
-    return {"layout": "table", "root": root, "lag_tr": 1}
+    return {"layout": "table", "root": root} | PLANTED

@@ -47,11 +47,18 @@ def assert_same_samples(first, second):
 
 @pytest.fixture(scope="module")
 def data(planted):
-    return nw.prepare(studies.planted_runs(planted.root), tr_s=2, features_hz=0.5, lag_tr=1)
+    return nw.prepare(
+        studies.planted_runs(planted.root), tr_s=2, features_hz=0.5, **studies.PLANTED
+    )
 
 
 def test_the_calls_give_the_scores_and_the_folder_that_the_rules_give(planted, data, tmp_path):
-    dataset = {"layout": "table", "root": str(planted.root), "lag_tr": 1, "subjects": [*"abc"]}
+    dataset = {
+        "layout": "table",
+        "root": str(planted.root),
+        **studies.PLANTED,
+        "subjects": [*"abc"],
+    }
     config = {"datasets": {"study": dataset}, "models": ["neuroworld"], "model_settings": QUICK}
     (tmp_path / "study.yaml").write_text(json.dumps(config | {"seeds": [3]}))
     command = packaged.command(tmp_path / "study.yaml", "scores", "--cores=1")
@@ -192,6 +199,28 @@ def test_runs_too_censored_or_too_short_to_score_are_counted(name):
     assert {*scores["runs"]} == {*scores["runs_left_out"]} == {2} and scores["value"].notna().all()
 
 
+def test_raw_arrays_are_cleaned_and_new_ones_get_the_same():
+    rng = np.random.default_rng(1)
+    runs = noise(volumes=600)
+    motion = [rng.normal(size=(600, 1)).cumsum(0) for _ in runs]
+    moved = [
+        replace(r, bold=r.bold + 3 * m, confounds=m) for r, m in zip(runs, motion, strict=True)
+    ]
+    drifting = [replace(r, bold=r.bold + 900 + np.linspace(0, 20, 600)[:, None]) for r in runs]
+    for raw in (moved, drifting):
+        data = nw.prepare(raw, 2, 0.5)
+        model = nw.fit("persistence", data)
+        assert abs(nw.evaluate(model, data)["value"][0]) < 0.05
+        forecast = model.forecast(model.watch(raw[3]), "01", nw.Prefix(raw[3], 5), 1)
+        assert_allclose(forecast.values.iloc[0], data.test.bold[4], atol=1e-4)
+
+
+def test_zeroed_volumes_are_censored():
+    runs = noise()
+    runs[3].bold[[5, 6, 50]] = 0
+    assert np.flatnonzero(~nw.prepare(runs, 2, 0.5).test.valid).tolist() == [5, 6, 50]
+
+
 def test_faults_in_runs_are_named():
     runs = noise()
     video, alone = runs[3].features["video"], runs[:4]
@@ -205,8 +234,10 @@ def test_faults_in_runs_are_named():
         r"runs\[5\].bold has 11 columns": changed(runs, 5, bold=runs[5].bold[:, 1:]),
         r"runs\[5\].bold.* lasts 24.0 s": changed(runs, 5, bold=runs[5].bold.T),
         r"runs\[5\].bold.* lasts 100.0 s": changed(runs, 5, bold=runs[5].bold[:50]),
-        r"runs\[5\].bold holds": changed(runs, 5, bold=runs[5].bold[0]),
+        r"runs\[5\].bold has shape": changed(runs, 5, bold=runs[5].bold[0]),
         r"runs\[5\].bold has data in": changed(runs, 5, bold=runs[5].bold * np.nan),
+        r"runs\[5\].bold is in other units": changed(runs, 5, bold=runs[5].bold * 100),
+        "past the limit": changed(alone, 3, features={"video": np.ones((120, 300_000), "f2")}),
         "has 119 rows": changed(runs, 5, censor=np.ones(119)),
         "group 'a' is in test and train": changed(alone, 3, group="a"),
         "'d' has train here, but test": changed(runs, 7, split="train"),
@@ -214,7 +245,7 @@ def test_faults_in_runs_are_named():
         "same content|same film": changed(alone, 3, features=runs[0].features),
         "a copy of": changed(runs, 7, bold=runs[0].bold.copy()),
         "the same BOLD": changed(runs, 7, bold=runs[0].bold * 1.5),
-        "split is 'tset'": changed(runs, 7, split="tset"),
+        "split is 'tset'": changed(alone, 3, split="tset"),
         "split is empty": changed(alone, 3, split=None),
         "by modality": changed(runs, 7, features=video),
         "in seconds": changed(runs, 7, onset_s=np.inf),

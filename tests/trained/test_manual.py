@@ -22,7 +22,7 @@ from neuroworld import packaged
 from neuroworld.cli import main
 from neuroworld.errors import InputError
 from neuroworld.trained import bundle
-from neuroworld.trained.submission import read_lengths
+from neuroworld.trained.export import read_lengths
 from tests.datasets.mocks import new
 from tests.fmri.builders import nifti
 

@@ -38,7 +38,7 @@ def test_a_users_file_stops_the_command_before_any_work(
 ):
     new(Path("out", name)).write_text("mine")
     before = contents(tmp_path)
-    monkeypatch.setattr("neuroworld.trained.model.watch", None)
+    monkeypatch.setattr("neuroworld.trained.movie.featurise", None)
     asked = ["what-if", "--remove", "audio"] if name.startswith("difference") else ["forecast"]
     assert command(*asked, "-o", "out", "--video") == 1
     assert f"{name} already exists" in capsys.readouterr().err and contents(tmp_path) == before

@@ -1,6 +1,8 @@
 """Adapting to a new person, alone and in the leave-subjects-out experiment."""
 
+import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,11 +12,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import neuroworld as nw
 from neuroworld.artefacts.samples import ARRAYS, read_samples
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
+from neuroworld.cli import main
 from neuroworld.errors import InputError
 from neuroworld.models.fitting import write_model
 from neuroworld.settings import Job
 from neuroworld.trained.adapt import write_scores, write_without
 from neuroworld.trained.recording import Prefix
+from tests.datasets import mocks
 from tests.datasets.pipeline import study_of
 from tests.models.quick import QUICK
 from tests.trained import studies
@@ -47,6 +51,49 @@ def test_runs_in_memory_adapt_as_their_files_do(planted, watch, tmp_path):
     assert model.info.subjects == ("a", "b", "c")
 
 
+def test_a_config_gives_the_layout_the_hold_out_and_the_order_of_parcels(planted, watch, tmp_path):
+    model, root = (
+        planted.model("neuroworld-plus"),
+        shutil.copytree(planted.root, tmp_path / "study"),
+    )
+    expected = model.adapt(root, "odd")
+    for path in root.glob("odd_*.npy"):
+        np.save(path, np.load(path)[:, ::-1])
+    mocks.tsv(root / "parcels.tsv", {"id": range(6, 0, -1)})
+    mocks.tsv(root / "stimuli.tsv", read_tsv(root / "stimuli.tsv").drop(columns="split"))
+    dataset = {"splits": ["late"], "holdouts": {"late": {"test": ["val", "test"]}}}
+    config = {"datasets": {"new": {"layout": "table", "root": str(root), **dataset}}}
+    (path := tmp_path / "new.yaml").write_text(json.dumps(config))
+    found = model.adapt(path, "odd")
+    assert_array_equal(*(m.forecast(watch(m), "odd").high for m in (expected, found)))
+
+
+def test_the_command_adapts_on_fmripreps_folder(tmp_path):
+    dataset = mocks.fmriprep(tmp_path / "bids") | {"subjects": ["sub-01"], "modalities": []}
+    dataset["parcellation"] = {"atlas": tmp_path / "bids/atlas.nii.gz"}
+    study = study_of(tmp_path, dataset, model_settings=QUICK)
+    folder = studies.train(studies.assemble(study, "random"), "neuroworld")
+    (tmp_path / "bids/atlas.nii.gz").unlink()
+    options = ["--subject", "sub-02", "-o", tmp_path / "new", "--cache", tmp_path / "cache"]
+    assert main([*map(str, ["adapt", folder, dataset["root"], *options])]) == 0
+    scaler = nw.load(tmp_path / "new").scalers.subjects["sub-02"]
+    assert len(scaler.confound_names) == 8 and np.isfinite(scaler.scale).all()
+
+
+def test_raw_arrays_are_refused_by_a_model_of_cleaned_ones(planted):
+    raw = studies.planted_runs(planted.root, studies.GAINS)
+    cleaned = [replace(run, bold=run.bold - 50) for run in raw]
+    model = nw.fit("neuroworld", nw.prepare(cleaned[:9], 2, 0.5), **QUICK["neuroworld"])
+    with pytest.raises(InputError, match="scanner units"):
+        model.adapt(raw, "odd")
+    with pytest.raises(InputError, match="has confounds"):
+        model.latents(replace(cleaned[2], confounds=np.ones((400, 1))), "a")
+    with pytest.raises(InputError, match="not in their units"):
+        model.latents(cleaned[2].bold / 100, "a")
+    with pytest.raises(InputError, match="transposed"):
+        model.adapt([replace(cleaned[9], bold=cleaned[9].bold.T)], "odd")
+
+
 def test_adapting_refuses_what_it_cannot_do(planted, tmp_path):
     model, root, out = planted.model("neuroworld"), planted.root, tmp_path / "new"
     faults = {
@@ -65,7 +112,7 @@ def test_adapting_refuses_what_it_cannot_do(planted, tmp_path):
 def test_the_experiment_sees_no_more_of_a_person_than_their_minutes(planted, tmp_path):
     root = shutil.copytree(planted.root, tmp_path / "study")
     config = {"leave_out": {"folds": 4, "minutes": [0, 10, 60]}, "model_settings": QUICK}
-    study = study_of(tmp_path, {"layout": "table", "root": root, "lag_tr": 1}, **config)
+    study = study_of(tmp_path, {"layout": "table", "root": root, **studies.PLANTED}, **config)
     samples, name = studies.sample_files(study), "neuroworld-plus"
     fold = {side: tmp_path / f"{side}.safetensors" for side in ("train", "val")}
     weights, scores, trained = (tmp_path / n for n in ("weights", "scores.tsv", "runs.tsv"))
@@ -77,7 +124,7 @@ def test_the_experiment_sees_no_more_of_a_person_than_their_minutes(planted, tmp
         return read_tsv(scores)
 
     studies.assemble(study)
-    data = nw.prepare(studies.planted_runs(root, studies.GAINS), 2, 0.5, lag_tr=1)
+    data = nw.prepare(studies.planted_runs(root, studies.GAINS), 2, 0.5, **studies.PLANTED)
     write_tsv(trained, nw.evaluate(nw.fit(name, data, **QUICK[name]), data, [5], table="by_run"))
     write_without(["odd"], samples, fold, Job())
     for side, path in fold.items():  # as in a study that never had them
@@ -94,7 +141,7 @@ def test_the_experiment_sees_no_more_of_a_person_than_their_minutes(planted, tmp
     )
     for side, start in (("train", 300), ("val", 0)):
         bold = np.load(root / f"odd_{side}.npy")
-        bold[start:] = 100 * bold[start:][::-1]
+        bold[start:] = 2 * bold[start:][::-1] - 50
         np.save(root / f"odd_{side}.npy", bold)
     studies.assemble(study)
     assert scored().equals(table)

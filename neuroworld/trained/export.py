@@ -1,8 +1,12 @@
-"""Parcel values as NIfTI or CIFTI images, as figures, and as a video beside the movie."""
+"""Forecasts as NIfTI and CIFTI images, figures, videos and an Algonauts 2025 submission."""
 
 import json
+import pickle
+import pickletools
+import re
+import zipfile
 from collections.abc import Iterator
-from itertools import chain, islice, repeat
+from itertools import chain, islice, pairwise, repeat
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +25,8 @@ from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from neuroworld.artefacts.store import atomic
-from neuroworld.errors import InputError, listing
+from neuroworld.datasets.algonauts import TR_S, stimulus_named
+from neuroworld.errors import InputError, listing, raise_faults
 from neuroworld.fmri.atlas import CORTEX, Atlas
 from neuroworld.fmri.schaefer import FSLR_SIZES
 from neuroworld.fmri.settings import SCHAEFER
@@ -36,37 +41,19 @@ from neuroworld.report.cortex import (
 )
 from neuroworld.report.style import MUTED, RC, add_notice, colours_of, new_figure
 from neuroworld.stimuli.media import frames_at
-from neuroworld.trained.bundle import Bundle
-from neuroworld.trained.forecast import Forecast
-from neuroworld.trained.movie import Movie
+from neuroworld.trained.bundle import Bundle, File
+from neuroworld.trained.forecast import Forecast, claim, roll_out
+from neuroworld.trained.movie import Movie, featurise
 
 FPS = 12
 WIDTH_PX, HEIGHT_PX = 640, 480  # of each half of a video
 VIEW_PX, MARGIN_PX = 290, 30
+MOVIES = {"friends-s7": r"s07e\d\d[a-z]", "ood": r"[a-z]{3,}\d"}  # and their segments' names
 
 
-def _atlas(model: Bundle, spaces: tuple[str, ...]) -> Atlas:
-    """The user's own atlas, or Schaefer's in one of `spaces`: that of the study where possible."""
-    if model.description.atlas is None:
-        raise InputError(
-            f"No atlas came with the parcel arrays of {model}, so there is nowhere to paint "
-            "them. Use the table, or set `parcellation.atlas` and train again."
-        )
-    if model.atlases.settings.atlas_files:
-        return model.atlases.load("own")
-    return model.atlases.load(
-        next((s for s in spaces if f"{s}/0" in model.atlases.fetched), spaces[0])
-    )
-
-
-def _painted(forecast: Forecast, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values with a last column of NaN, and the column of each label."""
-    values = np.pad(forecast.values.to_numpy(np.float32), [(0, 0), (0, 1)], constant_values=np.nan)
-    return values, forecast.values.columns.get_indexer(labels)
-
-
-def write_nifti(model: Bundle, forecast: Forecast, path: Path) -> None:
-    """Volume by volume, since a film's worth would not fit in memory. The background is 0."""
+def save_nifti(model: Bundle, forecast: Forecast, path: File) -> None:
+    """Each parcel's value in its voxels, as .nii or .nii.gz. The background is 0."""
+    claim([path := Path(path)], forecast.sources + model.files)
     volume = _atlas(model, MNI_TEMPLATES).volume
     if volume is None:
         raise InputError(f"The atlas of {model} has no voxels. Write CIFTI instead.")
@@ -83,12 +70,14 @@ def write_nifti(model: Bundle, forecast: Forecast, path: Path) -> None:
     header["descrip"] = forecast.label
     with atomic(path) as scratch, Opener(str(scratch), "wb") as file:
         header.write_to(file)
+        # Volume by volume, since a film's worth would not fit in memory.
         for row in tqdm(values, "Writing NIfTI", unit="volume", delay=2):
             file.write(row[columns].tobytes())
 
 
-def write_cifti(model: Bundle, forecast: Forecast, path: Path) -> None:
-    """The labelled vertices of both hemispheres."""
+def save_cifti(model: Bundle, forecast: Forecast, path: File) -> None:
+    """Each parcel's value at its vertices, as .dtseries.nii."""
+    claim([path := Path(path)], forecast.sources + model.files)
     atlas = _atlas(model, ("fsLR",))
     if atlas.surface is None or len(atlas.mesh) != 2:
         raise InputError(f"The atlas of {model} has no two hemispheres. Write NIfTI instead.")
@@ -106,25 +95,40 @@ def write_cifti(model: Bundle, forecast: Forecast, path: Path) -> None:
         image.to_filename(scratch)
 
 
-def has_surface(model: Bundle) -> bool:
-    """Whether there is a cortex to draw the model's parcels on."""
-    return model.parcels["atlas"].iloc[0] in SCHAEFER
+def _atlas(model: Bundle, spaces: tuple[str, ...]) -> Atlas:
+    """The user's own atlas, or Schaefer's in one of `spaces`: that of the study where possible."""
+    if model.description.atlas is None:
+        raise InputError(
+            f"No atlas came with the parcel arrays of {model}, so there is nowhere to paint "
+            "them. Use the table, or set `parcellation.atlas` and train again."
+        )
+    stored = (space for space in ("own", *spaces) if f"{space}/0" in model.atlas_files)
+    return model.atlases.load(next(stored, spaces[0]))
 
 
-def on_surface(model: Bundle, values: pd.Series) -> pd.Series:
-    """Values by parcel id, for every parcel of the surface in order."""
-    return values.reindex(range(1, SCHAEFER[model.parcels["atlas"].iloc[0]] + 1))
+def _painted(forecast: Forecast, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values with a last column of NaN, and the column of each label."""
+    values = np.pad(forecast.values.to_numpy(np.float32), [(0, 0), (0, 1)], constant_values=np.nan)
+    return values, forecast.values.columns.get_indexer(labels)
 
 
-def write_figure(model: Bundle, difference: Forecast, path: Path) -> None:
-    """Sizes are root mean squares, since a signed mean would hide changes of both signs."""
+def _surface_ids(model: Bundle) -> range:
+    """Every parcel of the cortex that the model's can be drawn on; none if there is no such."""
+    return range(1, SCHAEFER.get(model.parcels["atlas"].iloc[0], 0) + 1)
+
+
+def save_figure(model: Bundle, difference: Forecast, path: File) -> None:
+    """A what-if difference over time and on the cortex, as .png, .svg or .pdf."""
+    claim([path := Path(path)], difference.sources + model.files)
     if path.suffix not in (".png", ".svg", ".pdf"):
         raise InputError(f"{path} cannot hold a figure. Name a .png, .svg or .pdf file.")
+    # Root mean squares, since a signed mean would hide changes of both signs.
+    ids = _surface_ids(model)
     squares, label = difference.values**2, "RMS difference (training SD)"
     by_network = squares.T.groupby(model.parcels["network"].to_numpy()).mean() ** 0.5
     with matplotlib.rc_context(RC):
-        figure = new_figure(3.9 if has_surface(model) else 2.5)
-        panels: Any = figure.subfigures(2, height_ratios=(3, 2)) if has_surface(model) else [figure]
+        figure = new_figure(3.9 if ids else 2.5)
+        panels: Any = figure.subfigures(2, height_ratios=(3, 2)) if ids else [figure]
         axes = panels[0].subplots()
         for network, colour in colours_of(by_network.index).items():
             axes.plot(difference.film_s, by_network.loc[network], color=colour, label=network)
@@ -135,8 +139,8 @@ def write_figure(model: Bundle, difference: Forecast, path: Path) -> None:
         title = "Edited (shaded) minus original: the model's answer, not an experiment"
         axes.set(xlabel="Film time (s)", ylabel=label, title=title)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-        if has_surface(model):
-            sizes = on_surface(model, squares.mean() ** 0.5)
+        if ids:
+            sizes = squares.mean().reindex(ids) ** 0.5
             scale = ScalarMappable(Normalize(0, max(sizes.max(), 1e-6)), "inferno")
             draw_views(panels[1], paint(sizes, scale), "RMS over time", rows=1)
         add_notice(figure, pd.DataFrame([difference.about]))
@@ -144,12 +148,13 @@ def write_figure(model: Bundle, difference: Forecast, path: Path) -> None:
             figure.savefig(scratch, metadata={"Title": difference.label})
 
 
-def write_video(model: Bundle, forecast: Forecast, movie: Movie, path: Path) -> None:
-    """Each volume is shown at its own film time, so the cortex trails the movie, as BOLD does.
+def save_video(model: Bundle, forecast: Forecast, movie: Movie, path: File) -> None:
+    """An .mp4 of the cortex beside the movie, which goes black at its end.
 
-    After the movie's end, its half is black.
+    Each volume is shown at its own film time, so the cortex trails the movie, as BOLD does.
     """
-    if not (has_surface(model) and movie.video):
+    claim([path := Path(path)], forecast.sources + model.files + movie.files)
+    if not (_surface_ids(model) and movie.video):
         raise InputError(
             "A video needs a movie with pictures, and a model with Schaefer's atlas on a surface. "
             "Use the table instead."
@@ -191,7 +196,7 @@ def _cortices(model: Bundle, forecast: Forecast) -> Iterator[np.ndarray]:
         canvas.draw()
     pixels = np.asarray(canvas.buffer_rgba())[..., :3].copy()
     for _, values in forecast.values.iterrows():
-        colours = paint(on_surface(model, values), scale).colours
+        colours = paint(values.reindex(_surface_ids(model)), scale).colours
         views = [render(colours, *view, VIEW_PX) for view in LAYOUTS[2]]
         tiled = np.vstack([np.hstack(views[:2]), np.hstack(views[2:])])
         pixels[MARGIN_PX:, MARGIN_PX:][: tiled.shape[0], : tiled.shape[1]] = tiled
@@ -223,3 +228,85 @@ def plot_cortex(
     with matplotlib.rc_context(RC):
         draw_views(figure := new_figure(3.6, 5.6), painted, label)
     return figure
+
+
+def submit(model: Bundle, root: File, movies: str, out: File) -> None:
+    """Write a zipped .npy of {subject: {segment: (volumes, 1000)}} for `friends-s7` or `ood`.
+
+    Test fMRI is withheld, so every forecast is seedless, and volume 0 is the training mean.
+    """
+    root, out = Path(root), Path(out)
+    claim([out], model.files)
+    if movies not in MOVIES:
+        raise InputError(f"Algonauts has no '{movies}' movies. Choose {' or '.join(MOVIES)}.")
+    if (model.description.atlas, model.info.tr_s) != ("schaefer1000", TR_S):
+        raise InputError(
+            f"Algonauts needs schaefer1000 at a TR of {TR_S} s, but {model} has "
+            f"{model.info.parcels} parcels at {model.info.tr_s:g} s. Train on that data set."
+        )
+    pattern = f"fmri/sub-*/target_sample_number/sub-*_{movies}_fmri_samples.npy"
+    lengths = {f.parents[1].name: read_lengths(f, movies) for f in sorted(root.glob(pattern))}
+    if not lengths:
+        raise InputError(f"There is no {root / pattern}. Name the Algonauts data set's folder.")
+    for subject in lengths:
+        model.index_of(subject)
+    stimuli = [stimulus_named(root, name) for name in sorted(set().union(*lengths.values()))]
+    needed = [path for s in stimuli for path in (*s.video, s.transcript) if path]
+    raise_faults(
+        [f"{p} is not there. Fetch it with `datalad get`." for p in needed if not p.exists()]
+    )
+
+    found: dict[str, dict[str, np.ndarray]] = {subject: {} for subject in lengths}
+    for stimulus in tqdm(stimuli, "Forecasting", unit="movie", delay=2):
+        silent = {"text"} & model.info.modalities.keys() if not stimulus.transcript else ()
+        movie = featurise(model, stimulus, {}, silent)
+        for subject in (subject for subject in lengths if stimulus.name in lengths[subject]):
+            steps = lengths[subject][stimulus.name] - 1
+            spare_s = max(0, (steps + 2) * TR_S - movie.length_s)
+            values = roll_out(model, movie, subject, horizon=steps, after_s=spare_s).values
+            found[subject][stimulus.name] = np.pad(np.nan_to_num(values), [(1, 0), (0, 0)])
+    with (
+        atomic(out) as scratch,
+        zipfile.ZipFile(scratch, "w") as archive,
+        archive.open(f"fmri_predictions_{movies.replace('-', '_')}.npy", "w") as file,
+    ):
+        archive.comment = b"neuroworld submission, in training SDs"  # so that it may be replaced
+        header = {"descr": "|O", "fortran_order": False, "shape": ()}
+        np.lib.format.write_array_header_1_0(file, header)
+        _ForAnyNumpy(file, protocol=4).dump(np.array(found, object))
+
+
+def read_lengths(path: Path, movies: str) -> dict[str, int]:
+    """Volumes by segment. The file is a pickle, so its opcodes are read and never run."""
+    try:
+        with path.open("rb") as file:
+            np.lib.format.read_magic(file)
+            np.lib.format.read_array_header_1_0(file)
+            values = [
+                value
+                for opcode, value, _ in pickletools.genops(file)
+                if not opcode.name.endswith(("PUT", "MEMOIZE", "FRAME"))
+            ]
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path} cannot be read ({error}). Fetch it with `datalad get`."
+        ) from error
+    lengths = {
+        name: count
+        for name, count in pairwise(values)
+        if isinstance(name, str) and re.fullmatch(MOVIES[movies], name) and isinstance(count, int)
+    }
+    if not lengths:
+        raise InputError(f"{path} holds no segment's length. Fetch the official file again.")
+    return lengths
+
+
+class _ForAnyNumpy(pickle.Pickler):
+    """NumPy 2's own pickles name private modules that the scorer's NumPy 1 lacks."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return NotImplemented
+        if value.dtype == object:
+            return np.array, (value.item(), "O")
+        return np.ndarray, (value.shape, "<f4", bytearray(value.astype("<f4").tobytes()))
