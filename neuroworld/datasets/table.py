@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from neuroworld.artefacts.features import LONGEST_S
 from neuroworld.artefacts.rows import PARTITIONS, Scan, Stimulus, Viewing
 from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.artefacts.user_table import BLANKS, numbers, read_user_table
@@ -254,8 +255,8 @@ def stimulus_of(row: Cells, root: Path) -> Stimulus:
         raise InputError("ready-made features need `features_hz`. Give their rows per second.")
     if track is not None and (track < 0 or track % 1):
         raise InputError(f"audio_track is {track:g}. Give the track's number, counted from 0.")
-    if row.get("length_s", 1) <= 0:
-        raise InputError("length_s must be above 0. Correct it or clear it.")
+    if not 0 < row.get("length_s", 1) <= LONGEST_S:
+        raise InputError(f"length_s must be seconds, from above 0 to the limit of {LONGEST_S:,}.")
     split = row["split"].lower() if "split" in row else None
     if split not in (None, *PARTITIONS):
         raise InputError(f"split is '{row['split']}'. Use one of: {', '.join(PARTITIONS)}.")

@@ -131,6 +131,7 @@ def test_every_fault_is_listed_at_once_by_file_and_line(study, tmp_path):
         ("runs", {"subject": {2: "Ann", 4: "ann"}}, "differ only in case"),
         ("runs", {"stimulus": {4: "film0"}, "duration_s": "35"}, "sees part of 'film0' 2 times"),
         ("stimuli", {"stimulus": {3: "film0"}}, "is listed already"),
+        ("stimuli", {"length_s": {2: "600000"}}, "the limit of 86,400"),
         ("stimuli", {"split": {2: "test"}}, "split is empty"),
         ("stimuli", {"split": "holdout"}, "Use one of: train, val, test"),
         ("stimuli", {"split": "train"}, "has no 'test' stimulus"),
