@@ -7,10 +7,9 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import mode
 
-import numpy as np
 from tqdm import tqdm
 
-from neuroworld.artefacts.features import require_within_limits, table_row_count
+from neuroworld.artefacts.features import table_row_count
 from neuroworld.artefacts.rows import Stimulus, Viewing
 from neuroworld.datasets.lengths import Lengths, Timeline
 from neuroworld.datasets.settings import Dataset
@@ -93,9 +92,6 @@ class Examination:
         stimulus, path, data = found.stimulus, files[0], self.tables.data(files[0])
         if (kind := source_kind(stimulus, modality)) == "ready-made features":
             hz = stimulus.features_hz or 1
-            with suppress(OSError, ValueError, EOFError, IndexError):  # reading it says why
-                shape = np.shape(np.load(data, mmap_mode="r") if data is path else data)
-                require_within_limits(path, shape[0] / hz, math.prod(shape[1:]))
             rows, _, found.widths[modality] = ready_made(data, path, hz).values.shape
             return rows / hz
         if kind == "events":
