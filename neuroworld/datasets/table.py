@@ -185,9 +185,11 @@ def misspelt_columns(path: Path, table: pd.DataFrame, columns: Columns) -> list[
     for name in (str(name) for name in table if not columns.has(str(name))):
         cells = table[name].str.lower()
         meant = [known for known in absent if known not in ALLOWANCES and _resembles(name, known)]
+        if not cells.str.contains(r"\.\d?[a-z]").any():  # it names no file
+            meant = [known for known in meant if known not in (*EXTRAS, *MEDIA)]
         for prefix, (word, suffixes) in STREAMS.items():
             if prefix in columns.prefixes and word in name and cells.str.endswith(suffixes).any():
-                meant.append(f"{prefix}<name>")
+                meant = [f"{prefix}<name>"]
         if meant and not cells.isin(BLANKS).all():
             unit = ", with times in seconds" * (meant[0] in ("tr", "duration", *TIMES))
             faults.append(
@@ -205,8 +207,8 @@ def _resembles(name: str, known: str) -> bool:
     spellings = (stem, known.replace("_", ""))
     # One letter more or less makes another word of a short name, as `task` of `mask`.
     alike = [s for s in spellings if len(stem) > 4 and abs(len(s) - len(typed)) <= len(s) // 3]
-    slip = typed[:1] == stem[0] and get_close_matches(typed, alike, cutoff=0.8)
-    return bool(slip) or sorted(typed) in map(sorted, spellings)
+    slip = get_close_matches(typed, alike, cutoff=0.8) or sorted(typed) in map(sorted, spellings)
+    return typed[:1] == stem[0] and bool(slip)
 
 
 def _table_file(root: Path, name: str) -> Path:

@@ -51,8 +51,11 @@ def test_a_spreadsheets_table_reads_like_a_clean_one(study, tmp_path):
 
 
 def test_a_header_in_words_is_read_and_other_columns_are_ignored(study, tmp_path):
-    others = ["age", "sex", "task", "trial", "site", "notes", "season", "place", "group", "onset"]
-    edit(study, "runs", **{"Onset (s)": "1.5"}, **dict.fromkeys(others, "41"))
+    others = ["age", "sex", "task", "trial", "site", "notes", "season", "place", "group", "date"]
+    others += ["censored", "outliers"]
+    edit(study, "runs", **dict.fromkeys(others, "41"))
+    assert tables_of(tmp_path, study).viewings[0].onset_s is None
+    edit(study, "runs", **{"Onset (s)": "1.5", "onset": "7"})
     edit(study, "stimuli", **dict.fromkeys(["duration", "title", "video_id", "event_count"], "7"))
     tables = tables_of(tmp_path, study)
     assert (tables.viewings[0].onset_s, tables.viewings[0].duration_s) == (1.5, None)
