@@ -92,9 +92,10 @@ def adapt(
         if minutes is not None and tr_s * sum(len(p.volumes) for p in pieces) >= 60 * minutes:
             break
         scans[run] = scans.get(run) or series_of(model, viewing, tables.held, order)
-        movie = featurise(model, tables.stimuli[name], tables.held, without, whisper)
-        for modality, stream in movie.streams.items():
-            streams[modality] |= {name: stream} if stream else {}
+        if model.info.modalities:
+            movie = featurise(model, tables.stimuli[name], tables.held, without, whisper)
+            for modality, stream in movie.streams.items():
+                streams[modality] |= {name: stream} if stream else {}
         placement = place(viewing, len(scans[run].keep), stimulus_length_s(name, streams))
         pieces.append(Piece(*run, name, placement, range(placement.count), "train"))
     pieces, usable = first_minutes(pieces, minutes), 0

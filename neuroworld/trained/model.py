@@ -35,9 +35,8 @@ class TrainedModel(Bundle):
     def latents(self, bold: Table | Run | Prefix, subject: str | None = None) -> np.ndarray:
         """(volumes, latents) of a raw scan, cleaned as in training; NaN where it is censored."""
         self.index_of(subject)
-        viewing, series = read_prefix(
-            self, bold if isinstance(bold, Prefix) else Prefix(bold), subject, ""
-        )
+        prefix = bold if isinstance(bold, Prefix) else Prefix(bold)
+        viewing, series = read_prefix(self, prefix, subject, "")
         whole = Placement(0, len(series.keep), 0.0, (0.0, math.inf), self.info.tr_s)
         streams: dict[str, dict] = {modality: {} for modality in self.info.modalities}
         seen = self.preparation.one_run(subject, "", whole, series, streams)
@@ -46,9 +45,8 @@ class TrainedModel(Bundle):
 
     def evoked(self, movie: Movie, subject: str | None = None) -> np.ndarray:
         """(volumes, parcels): the response to the movie alone. Row t is volume t."""
-        return self.masked(
-            self.forecaster.evoked(self.bins(movie), self.index_of(subject)), subject
-        )
+        response = self.forecaster.evoked(self.bins(movie), self.index_of(subject))
+        return self.masked(response, subject)
 
     def stimulus_filters(self, subject: str | None = None) -> np.ndarray:
         """(lags, features, parcels): row k is the effect of a bin on the volume k + 1 after it."""

@@ -143,10 +143,11 @@ def watch(
     `features`, at the training rate, and `events` are by modality, for a model that was
     trained on those. A modality in `without` is held at its training mean.
     """
-    name, held, sources = "", Held(), {"features": features or {}, "events": events or {}}
+    sources = {"features": features or {}, "events": events or {}}
+    name, length_s, held = "", None, Held()
     if isinstance(movie, Run):
         sources = {kind: {**getattr(movie, kind), **more} for kind, more in sources.items()}
-        name, movie = str(movie.stimulus), None
+        name, length_s, movie = str(movie.stimulus), movie.length_s, None
     if isinstance(transcript, pd.DataFrame):
         transcript = transcript_file(transcript, model.cache)
     features, events = (
@@ -165,6 +166,7 @@ def watch(
         transcript=Path(transcript) if transcript else None,
         features=features,
         events=events,
+        length_s=length_s,
     )
     return featurise(model, stimulus, held.data, without, whisper)
 
@@ -182,14 +184,11 @@ def featurise(
     require_known(without, recipes)
     wanted = [name for name in recipes if name not in without]
     raise_faults([fault for name in wanted if (fault := _lacking(stimulus, name, recipes[name]))])
-    files = {file for files in stimulus_sources(stimulus, False).values() for file in files} - {
-        *held
-    }
+    files = set().union(*stimulus_sources(stimulus, transcribe=False).values()) - held.keys()
     entries = model.cache.glob("*-" + 16 * "[0-9a-f]")
     refuse_overlap(entries, files, "Name another folder as the cache.")
-    streams = dict.fromkeys(recipes) | {
-        n: _stream(model, stimulus, held, n, whisper) for n in wanted
-    }
+    streams = dict.fromkeys(recipes)
+    streams |= {name: _stream(model, stimulus, held, name, whisper) for name in wanted}
     present = [stream for stream in streams.values() if stream]
     lengths_s = {stream.path: length_s for stream in present if (length_s := stream.length_s())}
     require_one_length(lengths_s)
@@ -197,10 +196,11 @@ def featurise(
     length_s = (
         max(lengths_s.values(), default=None)
         or stimulus_duration_s(stimulus)
+        or stimulus.length_s
         or max((len(table.values) / table.hz for table in tables), default=None)
     )
     if length_s is None:
-        raise InputError("There is nothing to watch. Give a movie, or a modality's own file.")
+        raise InputError("There is nothing to watch. Give a movie, or a modality's own data.")
     return Movie(stimulus.name, length_s, streams, _recipe_of(model), stimulus.video, (*files,))
 
 

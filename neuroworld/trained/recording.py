@@ -86,9 +86,12 @@ def tables_of(
     if not runs or not all(isinstance(run, Run) for run in runs):
         raise InputError("There are no runs. Give a list of `neuroworld.Run`.")
     timing = run_timing({"StartTime": settings.slice_time_s or 0.0}, float(tr_s), None)
+    # A rate of 1 / TR in single precision, as from an image's header, could shift rows by a bin.
+    if features_hz and math.isclose(rows := features_hz * tr_s, np.round(rows), rel_tol=1e-6):
+        features_hz = round(rows) / timing["tr_s"]
     subjects = settings.chosen((plain_name(str(run.subject)) for run in runs), faults)
     viewings, seen, held = [], Counter[tuple[str, str]](), Held()
-    rows: dict[str, dict[str, Any]] = {}  # of stimuli.tsv
+    described: dict[str, dict[str, Any]] = {}  # the rows of stimuli.tsv
     stimuli: dict[str, Stimulus] = {}
     origins: dict[Viewing | str, str] = {}
     for index, run in enumerate(runs):
@@ -96,12 +99,13 @@ def tables_of(
         subject, stimulus = plain_name(str(run.subject)), plain_name(str(run.stimulus))
         seen[subject, stimulus] += 1
         repeat = seen[subject, stimulus]
-        name = str(run.run or (stimulus if repeat == 1 else f"{stimulus} ({repeat})"))
+        name = stimulus if repeat == 1 else f"{stimulus} ({repeat})"
+        name = name if run.run is None else str(run.run)
         origins.setdefault(stimulus, origin)
         with collecting(faults, origin):
-            known = rows.setdefault(stimulus, {"stimulus": stimulus, "features_hz": features_hz})
+            known = described.setdefault(stimulus, {"stimulus": stimulus})
             _describe_stimulus(run, origin, held, known)
-            stimuli[stimulus] = stimulus_of(known, Path())
+            stimuli[stimulus] = stimulus_of(known | {"features_hz": features_hz}, Path())
             times = {key: getattr(run, key) for key in TIMES if pd.notna(getattr(run, key))}
             if not (subject and stimulus and np.isfinite([*times.values()]).all()):
                 raise InputError("name its subject and its stimulus, and give times in seconds.")
@@ -140,7 +144,9 @@ class Held:
 
 
 def _equal(first: Table, second: Table) -> bool:
-    return first is second or pd.DataFrame(first).equals(pd.DataFrame(second))
+    if isinstance(first, pd.DataFrame):
+        return bool(first.equals(second))
+    return first is second or np.array_equal(first, second, np.asarray(first).dtype.kind == "f")
 
 
 def _describe_stimulus(run: Run, origin: str, held: Held, known: dict[str, Any]) -> None:
@@ -220,9 +226,8 @@ def read_prefix(
     extras = {key: held.add(f"prefix.{key}", given.get(key)) for key in ("confounds", "censor")}
     if isinstance(bold, Table):
         scan = Scan(bold=(held.add("prefix.bold", bold),), **extras)
-        timing = run_timing(
-            {"StartTime": prefix.slice_time_s or 0.0}, tr_s and float(tr_s), model.info.tr_s
-        )
+        sidecar = {"StartTime": prefix.slice_time_s or 0.0}
+        timing = run_timing(sidecar, tr_s and float(tr_s), model.info.tr_s)
     else:
         names = [os.fspath(f) for f in ([bold] if isinstance(bold, str | os.PathLike) else bold)]
         scan = named_scan(names, Path(), mask=prefix.mask, space=prefix.space, **extras)

@@ -215,6 +215,13 @@ def test_raw_arrays_are_cleaned_and_new_ones_get_the_same():
         assert_allclose(forecast.values.iloc[0], data.test.bold[4], atol=1e-4)
 
 
+@pytest.mark.parametrize("tr_s", [0.72, 1.3, 1.49, 2.1])
+def test_a_tr_from_an_images_header_keeps_each_row_in_its_volume(tr_s):
+    runs, stored = noise(), np.float32(tr_s)
+    test = nw.prepare(runs, stored, 1 / stored).test
+    assert np.corrcoef(test.stimulus[1:, 0], runs[3].features["video"][:, 0])[0, 1] > 0.999
+
+
 def test_zeroed_volumes_are_censored():
     runs = noise()
     runs[3].bold[[5, 6, 50]] = 0
