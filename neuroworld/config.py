@@ -1,5 +1,6 @@
 """The config file, typed and validated before any job starts."""
 
+import os
 import reprlib
 from collections.abc import Mapping
 from functools import cache
@@ -75,11 +76,10 @@ def _known_model(name: str) -> str:
 
 
 def _results_folder(path: Path) -> Path:
-    if set("{}") & set(str(path.expanduser().absolute())):
-        raise ValueError(
-            f"Snakemake would read the braces in the path of '{path}' as wildcards; remove them"
-        )
-    return path.expanduser()
+    path = Path(os.path.expanduser(path))  # noqa: PTH111  # Path's method raises on an unknown user
+    if set("{}") & set(str(path.absolute())) or str(path).startswith("~"):
+        raise ValueError(f"'{path.absolute()}' has braces or an unknown ~user; name another folder")
+    return path
 
 
 def _is_plain(name: str) -> bool:
@@ -226,7 +226,7 @@ def read_config(path: Path) -> dict[str, Any]:
         if (root := yaml.compose(text)) and count(root) > MAX_VALUES:
             raise RecursionError
         values = yaml.safe_load(text)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         reason = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         raise InputError(f"{path} is not valid YAML: {reason}") from error
     except RecursionError:

@@ -17,12 +17,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from neuroworld.artefacts.store import refuse_overlap
+from neuroworld.artefacts.store import read_json, refuse_overlap
 from neuroworld.config import Config
 from neuroworld.errors import InputError
 
 SHARED = ("logs", "tables", "backbones", "literature", "feature_cache", ".recipes", "report.html")
 REMEDY = "Name another folder as `results`, or give the data set another name."
+MARK, FINISHED = "finished.json", ("finished job", 1)  # lists the files that a job last wrote
+# Outputs whose names a user may well have used, each with the log of the job that writes it.
+SHARED_LOGS = {"report.html": "report.log", "tables/table[123].*": "tables.log"}
+STUDY_LOGS = dict.fromkeys(["runs.tsv", "stimuli.tsv"], "stage.log") | {
+    "parcels.tsv": "fetch_atlas.log",
+    "scores.tsv": "collect.log",
+    "figures/*.*": "collect.log",
+    "bold/*.json": "parcellate",
+}
 RUN_BYTE, JOB_BYTE = 0, 1  # of the lock file: the run holds one, and its jobs share the other
 REFRESH_S, STALE_S = 10, 90
 
@@ -30,6 +39,11 @@ REFRESH_S, STALE_S = 10, 90
 def output_paths(config: Config) -> list[Path]:
     """All that the workflow writes to, or below."""
     return [*(config.results / name for name in SHARED), *map(config.folder_of, config.datasets)]
+
+
+def finished_outputs(results: Path) -> list[str]:
+    marks = results.glob(f".recipes/*/{MARK}")
+    return [os.path.normpath(m.parent / f) for m in marks for f in read_json(m, *FINISHED)["sizes"]]
 
 
 def refuse_overwriting(config: Config, inputs: Iterable[Path]) -> None:
@@ -44,15 +58,15 @@ def refuse_overwriting(config: Config, inputs: Iterable[Path]) -> None:
 def claim_results(config: Config) -> None:
     """Refuse files that have the names of outputs but were not made here, and a full disk."""
     results, foreign = config.results, []
-    if not (results / ".recipes").exists():
-        foreign += [*results.glob("report.html"), *results.glob("tables/table[123].*")]
-    for folder in map(config.folder_of, config.datasets):
-        if not (
-            (results / "logs" / folder.name).exists() or (folder / "atlas/files.json").exists()
-        ):
-            names = ("runs.tsv", "stimuli.tsv", "parcels.tsv", "scores.tsv", "figures/*", "bold/*")
-            foreign += [path for name in names for path in folder.glob(name)]
-    if foreign:
+    places = {"": SHARED_LOGS} | {config.folder_of(d).name: STUDY_LOGS for d in config.datasets}
+    for name, logs in places.items():
+        unlogged = (
+            pattern for pattern in logs if not (results / "logs" / name / logs[pattern]).exists()
+        )
+        foreign += [str(path) for pattern in unlogged for path in (results / name).glob(pattern)]
+    if foreign := foreign and sorted(
+        {*map(os.path.normpath, foreign)} - {*finished_outputs(results)}
+    ):
         raise InputError(f"{foreign[0]} is not a result, but lies where results go. {REMEDY}")
     try:
         (results / ".recipes").mkdir(parents=True, exist_ok=True)
@@ -70,10 +84,10 @@ def lock_results(results: Path) -> None:
     path, host = results / ".recipes/lock", socket.gethostname()
     path.parent.mkdir(exist_ok=True)
     file = path.open("a+", encoding="utf-8")
-    alone = _take(file, fcntl.LOCK_EX, RUN_BYTE) and _take(file, fcntl.LOCK_EX, JOB_BYTE)
+    taken = [_take(file, fcntl.LOCK_EX, byte) for byte in (RUN_BYTE, JOB_BYTE)]
     file.seek(0)
     owner, fresh = file.read(), time.time() - path.stat().st_mtime < STALE_S
-    if not alone or (owner and fresh and not owner.startswith(f"{host}, ")):
+    if False in taken or (owner and fresh and not (all(taken) and owner.startswith(f"{host}, "))):
         file.close()
         raise InputError(
             f"{results} is in use by another run or its jobs ({owner or 'just started'}). Wait for "
@@ -100,10 +114,10 @@ def job_lock(recipes: Path) -> Iterator[None]:
         yield
 
 
-def _take(file: IO[str], kind: int, byte: int) -> bool:
-    """False if another process holds it; true as well on a disk that has no locks."""
+def _take(file: IO[str], kind: int, byte: int) -> bool | None:
+    """False if another process holds it, and None on a disk that has no locks."""
     try:
         fcntl.lockf(file, kind if kind == fcntl.LOCK_UN else kind | fcntl.LOCK_NB, 1, byte)
     except OSError as error:
-        return error.errno not in (errno.EACCES, errno.EAGAIN)
+        return False if error.errno in (errno.EACCES, errno.EAGAIN) else None
     return True

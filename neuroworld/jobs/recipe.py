@@ -21,10 +21,9 @@ from neuroworld.artefacts.stamps import stamped
 from neuroworld.artefacts.store import Header, digest, read_json, write_json, write_text
 from neuroworld.config import Config
 from neuroworld.errors import InputError
-from neuroworld.jobs.outputs import output_paths
+from neuroworld.jobs.outputs import FINISHED, MARK, output_paths
 
-RECIPE, FINISHED = ("recipe", 2), ("finished job", 1)
-MARK = "finished.json"
+RECIPE = ("recipe", 2)
 
 
 def write_recipe(
@@ -60,32 +59,15 @@ def listed_files(path: Path) -> list[Path]:
 
 def mark_finished(recipe: Path, outputs: list[Path]) -> None:
     """Record the size of each output, and of each file that it lists."""
-    sizes = {
-        os.path.relpath(output, recipe.parent): {
-            os.path.relpath(file, recipe.parent): file.stat().st_size
-            for file in (output, *listed_files(output))
-        }
-        for output in outputs
-    }
+    files = (file for output in outputs for file in (output, *listed_files(output)))
+    sizes = {os.path.relpath(file, recipe.parent): file.stat().st_size for file in files}
     write_json(recipe.with_name(MARK), *FINISHED, {"recipe": recipe.name, "sizes": sizes})
 
 
 def is_finished(recipe: Path) -> bool:
-    """Whether the job last ran this recipe, and its files are whole.
-
-    Snakemake itself makes a missing output again if it is needed.
-    """
+    """Whether the job last ran this recipe, and all its files are there and whole."""
     with suppress(InputError, FileNotFoundError):
-        mark, folder = read_json(recipe.with_name(MARK), *FINISHED), recipe.parent
-        return mark["recipe"] == recipe.name and all(
-            (folder / file).stat().st_size == size
-            for output, sizes in mark["sizes"].items()
-            if (folder / output).exists()
-            for file, size in sizes.items()
-        )
+        mark = read_json(recipe.with_name(MARK), *FINISHED)
+        sizes = {file: (recipe.parent / file).stat().st_size for file in mark["sizes"]}
+        return (mark["recipe"], mark["sizes"]) == (recipe.name, sizes)
     return False
-
-
-def finished_outputs(results: Path) -> list[str]:
-    marks = results.glob(f".recipes/*/{MARK}")
-    return [os.path.normpath(m.parent / o) for m in marks for o in read_json(m, *FINISHED)["sizes"]]

@@ -19,8 +19,8 @@ from neuroworld import __version__
 from neuroworld.artefacts.fingerprint import fingerprint
 from neuroworld.artefacts.store import digest, file_stamp, slug
 from neuroworld.errors import InputError
-from neuroworld.jobs.outputs import job_lock
-from neuroworld.jobs.recipe import MARK, mark_finished, read_recipe
+from neuroworld.jobs.outputs import MARK, job_lock
+from neuroworld.jobs.recipe import mark_finished, read_recipe
 from neuroworld.settings import Compute, Job
 
 log = logging.getLogger("neuroworld")
@@ -66,7 +66,7 @@ def _call(snakemake: Any) -> None:
     stamps = digest([file_stamp(Path(file)) for file in snakemake.input if Path(file) != path])
     provenance = {"neuroworld": __version__, "settings": recipe["arguments"], "code": code}
     compute = Compute(**snakemake.config.get("compute", {}) | {"device": resources["device"]})
-    job = Job(code, provenance | {"inputs": stamps}, compute)
+    job = Job(code, provenance | {"recipe": path.stem, "inputs": stamps}, compute)
     offered = {"inputs": inputs, "outputs": outputs, "job": job, **inputs, **outputs}
     offered |= recipe["arguments"]
 

@@ -64,6 +64,8 @@ def test_a_scan_that_links_into_the_outputs_is_refused(tmp_path):
 def test_other_files_with_the_names_of_outputs_are_refused(tmp_path, file):
     (tmp_path / "out" / file).parent.mkdir(parents=True)
     (tmp_path / "out" / file).write_text("mine")
+    for folder in (".recipes", "logs/study"):  # as a dry run or a failed one leaves them
+        (tmp_path / "out" / folder).mkdir(parents=True)
     config = config_of(write_study(tmp_path / "data"), tmp_path / "out")
     assert_refused(tmp_path, config, "is not a result")
 

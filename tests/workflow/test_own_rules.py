@@ -50,6 +50,13 @@ def test_our_rules_run_from_a_module(sandbox):
     assert (sandbox.results / "study/bold/s1/a.safetensors").exists()
 
 
+def test_a_rule_may_write_files_named_like_ours_for_another_data_set(sandbox):
+    rule = 'rule pooled:\n    output: "results/pooled/runs.tsv"\n    shell: "touch {output}"\n'
+    (sandbox.folder / "Snakefile").write_text(INCLUDED + rule)
+    mine = replace(sandbox, snakefile=sandbox.folder / "Snakefile")
+    assert "rule pooled" in mine.run("results/pooled/runs.tsv", "-n")
+
+
 def test_rules_show_the_users_files(sandbox):
     output = sandbox.run("parcels", "features", "-n", "--forceall")
     inputs = " ".join(re.findall(r"input: (.*)", output))

@@ -137,10 +137,10 @@ def test_a_setting_that_is_tried_and_taken_back_leaves_nothing_stale(sandbox):
     [
         ("bold/s1/a.safetensors", "parcellate/s1"),
         ("features/text/batch-1/a.safetensors", "extract/text-1"),
-        ("scores.tsv", "collect"),
+        ("scores/by_subject.tsv", "collect"),
     ],
 )
-@pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 300)])
+@pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 100)])
 def test_a_deleted_or_truncated_result_is_pending(sandbox, file, job, damage):
     damage(sandbox.results / "study" / file)
     assert job in sandbox.pending()
@@ -186,3 +186,14 @@ def test_scores_keeps_no_ablation_that_it_would_have_to_train(sandbox):
     ablated = sandbox.setting(ablate=["neuroworld"])
     assert not any("/none/" in job for job in ablated.pending("scores"))
     assert "ldl/given/neuroworld/none/0" in ablated.pending("all")
+
+
+def test_what_follows_the_first_split_is_redone_when_another_comes_first(sandbox):
+    def recipes(*splits):
+        holdouts = {"last": {"test": ["e"]}}
+        study = {"study": {"splits": splits, "holdouts": holdouts}}
+        output = sandbox.setting(datasets=study, leave_out={}).run("all", "-n", "--forceall")
+        return set(re.findall(r"\S+(?:write_without|write_examples)\S+json", output))
+
+    first, second = recipes("given", "last"), recipes("last", "given")
+    assert len(first) == 3 and first.isdisjoint(second)

@@ -1,6 +1,7 @@
-# The config, the paths that several rule files share, and how a rule names its function.
+# The config, the results folder's lock, and how each job names its function.
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -13,9 +14,9 @@ from neuroworld.config import parse_config, read_config
 from neuroworld.errors import InputError
 from neuroworld.jobs import figures
 from neuroworld.jobs.check import check_changes, check_studies, open_studies
-from neuroworld.jobs.outputs import lock_results, output_paths
+from neuroworld.jobs.outputs import finished_outputs, lock_results, output_paths
 from neuroworld.jobs.project import checkpoints
-from neuroworld.jobs.recipe import finished_outputs, write_recipe
+from neuroworld.jobs.recipe import write_recipe
 from neuroworld.jobs.run import logged_faults
 from neuroworld.models.catalogue import MODELS
 from neuroworld.packaged import PACKAGE, ROOT
@@ -46,21 +47,6 @@ with stopping_on_error():
 STARTED_S = time.time()
 STUDIES = {each.folder.name: each for each in EVERY_STUDY}
 
-DATASET = str(CONFIG.results / "{dataset}")
-LOGS = str(CONFIG.results / "logs")
-PREPARED = f"{DATASET}/source/prepared.json"
-PARCELS = f"{DATASET}/parcels.tsv"
-ATLAS = f"{DATASET}/atlas/files.json"
-SERIES = f"{DATASET}/bold/{{subject}}.json"
-FEATURES = f"{DATASET}/features/{{modality}}/batch-{{batch}}.json"
-TRAIN, VAL, TEST, SCALERS = (
-    f"{DATASET}/samples/{{split}}/{name}.safetensors"
-    for name in ("train", "val", "test", "scalers")
-)
-FIT = "{split}/{model}/{modalities}/{seed}"
-MODEL = f"{DATASET}/models/{FIT}"
-SCORES = f"{DATASET}/scores.tsv"
-
 ENVIRONMENT = str(ROOT / "envs/neuroworld.yaml")
 
 
@@ -82,7 +68,7 @@ JOB = job_script()
 
 
 wildcard_constraints:
-    dataset="[^/]+",
+    dataset="|".join(map(re.escape, STUDIES)),
     subject="[^/]+",
     modality="[^/]+",
     split="[^/]+",
@@ -96,7 +82,7 @@ def study(wildcards):
 
 
 def recipe(function, plugins=(), **arguments):
-    """The input that makes a rule call `function`, written as `module:name` within the package.
+    """The input that makes a job call `function`, such as `fmri.parcels:fetch_atlas`.
 
     The job reruns when an argument, a file in one, or the code of the function or its `plugins`
     changes. Each of these may be a function of the wildcards.
@@ -118,18 +104,25 @@ def recipe(function, plugins=(), **arguments):
 @cache
 def begin():
     """Before the first job is planned: lock the results, and check the inputs."""
+    started, settings = CONFIG.results / ".recipes/config", CONFIG.model_dump_json(
+        exclude={"compute"}
+    )
+    if workflow.remote_exec and started.read_text("utf-8") != settings:
+        raise InputError("the config has changed since this job was queued. Start the run again.")
     if not workflow.is_main_process:
         return
     if workflow.executor_plugin and not workflow.dryrun:
         lock_results(CONFIG.results)
+        write_text(started, settings)  # a cluster's jobs read the config again when they start
         print(check_changes(EVERY_STUDY))
     # Snakemake takes a moved input for a new one. Recipes tell the two apart, so it may forget.
     record = CONFIG.results / ".recipes/input_folders"
     folders = {str(path.parent) for each in EVERY_STUDY for path in each.files}
     before = set(record.read_text().splitlines()) if record.exists() else set()
     if before - folders and (outputs := finished_outputs(CONFIG.results)):
+        declared = lambda path: not path.endswith(".safetensors") or "samples" in Path(path).parts
         forget = [sys.executable, "-m", "snakemake", "-s", os.devnull, "--cleanup-metadata"]
-        subprocess.run([*forget, *outputs], capture_output=True)
+        subprocess.run([*forget, *filter(declared, outputs)], capture_output=True)
     write_text(record, "\n".join(folders))
 
 
@@ -138,34 +131,3 @@ def check_afresh():
     with stopping_on_error():
         print(check_studies(EVERY_STUDY))
     return []
-
-
-def user_files(files):
-    """An input function for a study's own files. Those of a generated study come from `prepare`."""
-    return lambda w: [PREPARED.format(**w)] if study(w).tables.generated else plain(files(w))
-
-
-def plain(paths):
-    """Snakemake would read braces as wildcards, so the recipe alone follows a path with them."""
-    return [str(path) for path in paths if not set("{}") & set(str(path))]
-
-
-def series_of(study):
-    return expand(SERIES, dataset=study.folder.name, subject=study.subjects)
-
-
-def features_of(study):
-    return [
-        FEATURES.format(dataset=study.folder.name, modality=modality, batch=batch)
-        for modality, batches in study.batches.items()
-        for batch in sorted(batches)
-    ]
-
-
-def model_code(wildcards):
-    return [MODELS[wildcards.model].module]
-
-
-def tables(pattern, *names):
-    """Named outputs, from a path pattern with a `{table}` in it."""
-    return {name: pattern.replace("{table}", name) for name in names}

@@ -1,22 +1,5 @@
 # From a study's files to its tables, its atlas and its raw parcel series.
 
-STAGED = tables(f"{DATASET}/{{table}}.tsv", "runs", "stimuli")
-
-
-def generator(wildcards):
-    return study(wildcards).tables.generator
-
-
-def generator_settings(wildcards):
-    """Without those that only later jobs use."""
-    used = {"layout", "root", "subjects", "simulation"}
-    return study(wildcards).settings.model_dump(include=used)
-
-
-def atlas_files(wildcards):
-    source = study(wildcards).atlas
-    return [*source.files, *filter(None, [source.labels])]
-
 
 rule prepare:
     """Make the files of a generated study: simulate it, or download and convert it."""

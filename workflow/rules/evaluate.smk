@@ -1,65 +1,5 @@
 # Audits, scores, data quality and the paper's tables.
 
-from neuroworld.artefacts.fingerprint import fingerprint
-from neuroworld.jobs.check import inputs_digest
-
-SEPARATION = f"{DATASET}/samples/{{split}}/audit.tsv"
-PER_FIT = ("summary", "draws", "runs", "parcels", "steps", "audit", "training")
-EVALUATION = tables(f"{DATASET}/evaluation/{FIT}/{{table}}.tsv", *PER_FIT)
-SCORE_TABLE = f"{DATASET}/scores/{{table}}.tsv"
-PAPER_TABLES = {
-    f"table{number}_{suffix}": str(CONFIG.results / f"tables/table{number}.{suffix}")
-    for number in (1, 2, 3)
-    for suffix in ("tsv", "md", "tex")
-}
-ABLATIONS_BUILT = CONFIG.results / ".recipes/ablations"
-
-
-@cache
-def ablations_key():
-    """Changes with the config, the user's files, and any code up to scoring."""
-    code = ["fmri.parcellate", "stimuli.extract", "stimuli.events", "samples.assemble"]
-    code += [m for each in EVERY_STUDY for name in each.backbones for m in backbone_modules(name)]
-    code += ["models.fitting", "evaluation.score", *(MODELS[m].module for m in CONFIG.models)]
-    settings = CONFIG.model_dump(exclude={"compute", "decoding", "leave_out", "results"})
-    return digest([settings, inputs_digest(EVERY_STUDY), fingerprint(code)])
-
-
-def scored_fits(wildcards):
-    """The target `scores` trains no ablation, but keeps those that `all` has left up to date."""
-    targets = workflow.dag_settings.targets
-    wanted = "scores" not in targets or "all" in targets
-    built = lambda: ABLATIONS_BUILT.exists() and ABLATIONS_BUILT.read_text() == ablations_key()
-    return study(wildcards).fits(ablations=wanted or built())
-
-
-def path_of(pattern, dataset, fit):
-    """A closed-form model is fitted once, for every random seed."""
-    seed = CONFIG.seeds[0] if MODELS[fit["model"]].closed_form else fit["seed"]
-    return pattern.format(dataset=dataset, **fit | {"seed": seed})
-
-
-def scored_tables(wildcards):
-    fits = scored_fits(wildcards)
-    return {
-        name: [path_of(pattern, wildcards.dataset, fit) for fit in fits]
-        for name, pattern in EVALUATION.items()
-    }
-
-
-def of_each_split(pattern):
-    return lambda w: expand(pattern, dataset=w.dataset, split=study(w).splits)
-
-
-def interpreted(pattern):
-    """An input function for a file of the fit that the figures show."""
-    fit = {"model": CONFIG.interpreted, "modalities": "all", "seed": CONFIG.seeds[0]}
-    return lambda w: pattern.format(dataset=w.dataset, split=study(w).splits[0], **fit)
-
-
-def of_each_study(*names):
-    return [str(figures.table_path(each, name)) for each in EVERY_STUDY for name in names]
-
 
 rule audit_split:
     """Stop if a group, a stretch of film or a copy lies on two sides of a split."""
@@ -178,6 +118,8 @@ rule diagnose:
         recipe=recipe(
             "evaluation.diagnostics:write_examples",
             plugins=[MODELS[CONFIG.interpreted].module],
+            split=first_split,
+            seed=CONFIG.seeds[0],
             prefix_tr=CONFIG.prefix_tr,
             data=lambda w: study(w).data,
         ),

@@ -1,35 +1,5 @@
 # From movies, transcripts and annotations to features, once per stimulus.
 
-from neuroworld.stimuli.settings import backbone_modules
-
-WEIGHTS = str(CONFIG.results / "backbones/{backbone}.json")
-TRANSCRIPTS = f"{DATASET}/transcripts/batch-{{batch}}.json"
-ADAPTED = {CONFIG.features.video.reader, CONFIG.features.audio.resampler} != {"pyav"}
-
-
-def checkpoint_of(wildcards):
-    return getattr(CONFIG.features, wildcards.backbone).checkpoint
-
-
-def local_weights(wildcards):
-    folder = Path(checkpoint_of(wildcards)).expanduser()
-    return sorted([*folder.glob("*.safetensors"), *folder.glob("*.json")])
-
-
-def batch(wildcards):
-    return study(wildcards).batches[wildcards.modality][wildcards.batch]
-
-
-def media_of(stimuli):
-    """A movie that a study only names is not needed for its words or annotations."""
-    named = [(*s.video, *s.audio, s.transcript, *s.events.values()) for s in stimuli]
-    return sorted({path for paths in named for path in paths if path and path.exists()})
-
-
-def transcripts(wildcards):
-    waits = wildcards.modality == "text" and study(wildcards).untranscribed(wildcards.batch)
-    return [TRANSCRIPTS.format(**wildcards)] if waits else []
-
 
 rule fetch_backbone:
     """Download one pretrained model into the Hugging Face cache."""

@@ -1,32 +1,5 @@
 # Term maps, once for all studies that share an atlas, and the table behind each figure.
 
-from neuroworld.config import Decoding
-from neuroworld.interpretation.terms import v7_files
-
-DECODING = CONFIG.decoding
-LITERATURE = str(CONFIG.results / "literature/{kind}-{parcels}")
-SOURCES = f"{LITERATURE}/sources.json"
-FIGURE = f"{DATASET}/figures/{{figure}}"
-
-
-def neurosynth_files(wildcards):
-    decoded = [each for each in EVERY_STUDY if figures.literature(each) == "neurosynth"]
-    return expand(SOURCES, kind="neurosynth", parcels=set(map(figures.atlas_size, decoded)))
-
-
-def unless_simulated(name):
-    """The simulated literature has terms of its own."""
-    return lambda w: getattr(Decoding() if w.kind == "simulated" else DECODING, name)
-
-
-def figure_inputs(wildcards):
-    each, figure = study(wildcards), figures.FIGURES[wildcards.figure]
-    inputs = {n: str(figures.table_path(each, n)) for n in ("scores", "parcels", figure.table)}
-    if figure.built_in == figures.GAINS and (kind := figures.literature(each)):
-        folder = LITERATURE.format(kind=kind, parcels=figures.atlas_size(each))
-        inputs |= tables(f"{folder}/{{table}}.tsv", "term_maps", "term_profiles")
-    return inputs
-
 
 rule fetch_literature:
     """Download and check Neurosynth v7, the default terms and the volume atlas."""

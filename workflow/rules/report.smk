@@ -1,15 +1,7 @@
 # The figures, a rule each, and the report.
 
-REPORT = str(CONFIG.results / "report.html")
-CAPTIONS = {name: ROOT / f"workflow/report/{name}.rst" for name in figures.FIGURES}
-
 
 report: "../report/workflow.rst"
-
-
-def figure_files(wildcards):
-    stems = [stem for each in EVERY_STUDY for stem in figures.drawn(each).values()]
-    return [f"{stem}.{suffix}" for stem in stems for suffix in ("tsv", "svg", "png")]
 
 
 for name, figure in figures.FIGURES.items():

@@ -56,7 +56,7 @@ def site(name):
 
 
 def needs(mem_mb=1500, mem_per_mb=2.0, minutes=15, minutes_per_mb=0.005, gpu=False):
-    """A rule's resources: a fixed part and a part for each MB of input, doubled in each retry.
+    """A job's resources are a fixed part and a part for each MB of input, doubled in each retry.
 
     `gpu` may be a function of the wildcards.
     """

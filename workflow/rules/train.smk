@@ -1,18 +1,5 @@
 # From parcel series and features to trained models. No training job is handed `test`.
 
-DYNAMICS = f"{DATASET}/dynamics/{FIT}/world.safetensors"
-TWO_STAGE = "|".join(name for name, model in MODELS.items() if model.two_stage)
-ONE_STAGE = "|".join(name for name, model in MODELS.items() if not model.two_stage)
-
-
-def ready_made(wildcards):
-    stimuli = study(wildcards).assembly(wildcards.split).stimuli.values()
-    return [path for stimulus in stimuli for path in stimulus.features.values()]
-
-
-def fit_of(wildcards, stage=None):
-    return study(wildcards).fit(wildcards.model, wildcards.modalities, wildcards.seed, stage)
-
 
 rule assemble:
     """Split a study, clean and scale it on `train`, and align the stimulus with it."""

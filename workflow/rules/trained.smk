@@ -1,34 +1,5 @@
 # Model folders that stand alone, and the leave-subjects-out experiment.
 
-FOLDER = MODEL.replace("{modalities}", "all")
-FOLD = f"{DATASET}/left_out/{{fold}}"
-
-
-def model_folders(wildcards):
-    """The model.json of every model that is trained on all modalities."""
-    fits = [(name, fit) for name, each in STUDIES.items() for fit in each.fits(ablations=False)]
-    return sorted({path_of(f"{FOLDER}/model.json", *fit) for fit in fits})
-
-
-def ready_made_hz(wildcards):
-    stimuli = study(wildcards).tables.stimuli.values()
-    return {name: stimulus.features_hz for stimulus in stimuli for name in stimulus.features}
-
-
-def left_out(wildcards):
-    return study(wildcards).folds[int(wildcards.fold)]
-
-
-def trained_on_everyone(wildcards):
-    fit = {"split": study(wildcards).splits[0], "modalities": "all", "seed": CONFIG.seeds[0]}
-    return EVALUATION["runs"].format(**wildcards, **fit)
-
-
-def fold_scores(wildcards):
-    models = [name for name in CONFIG.models if MODELS[name].two_stage]
-    folds = range(len(study(wildcards).folds))
-    return expand(f"{FOLD}/{{model}}/scores.tsv", **wildcards, model=models, fold=folds)
-
 
 rule bundle:
     """Complete a model's folder for `neuroworld.load`, with intervals calibrated on `val`."""
@@ -69,7 +40,7 @@ rule leave_out:
     input:
         train=interpreted(TRAIN),
         val=interpreted(VAL),
-        recipe=recipe("trained.adapt:write_without", left_out=left_out),
+        recipe=recipe("trained.adapt:write_without", left_out=left_out, split=first_split),
     output:
         train=f"{FOLD}/train.safetensors",
         val=f"{FOLD}/val.safetensors",
