@@ -10,7 +10,7 @@ datasets:
     layout: table
     root: study                 # holds the two tables; paths in them are relative to it
     # tr: 1.5                   # for runs with none in the table or a sidecar
-    # run_on_s: 90              # if the scanner ran on for more than 30 s after the movie
+    # end_slack_s: 90           # if the scanner ran on for more than 30 s after the movie
     # lag_tr: 3                 # by default 4.5 s in whole volumes
     # space: MNI152NLin6Asym    # for volumes whose file names do not say
     # modalities: [video, audio]

@@ -49,8 +49,6 @@ class Viewing(Row):
     stimulus_start_s: float | None = None
     duration_s: float | None = None
     start_time_s: float = 0.0  # slice-timing reference within a volume: BIDS `StartTime`
-    run_on_s: float | None = None  # how long the scanner may run on after the clip
-    stopped_early_s: float | None = None  # how long before the clip's end it may stop
 
 
 class Stimulus(Row):

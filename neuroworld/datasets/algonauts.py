@@ -3,19 +3,16 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
 from neuroworld.artefacts.store import file_stamp, slug
 from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.tables import Tables, cached
 from neuroworld.errors import InputError, listing
-from neuroworld.samples.align import SLACK_S
 from neuroworld.samples.settings import Holdout
 from neuroworld.settings import suggest
 
 TR_S, LAG_TR = 1.49, 3
-TIMING: dict[str, Any] = {"tr_s": TR_S, "stopped_early_s": SLACK_S}  # run lengths vary a little
 STEM = "space-MNI152NLin2009cAsym_atlas-Schaefer18_parcel-1000Par7Net"
 ENDINGS = {"friends": "desc-s123456_bold.h5", "movie10": "bold.h5"}
 # Sessions do not follow the order of episodes, so only the task names the segment.
@@ -69,7 +66,7 @@ def _viewings(subject: str, path: Path, folder: Path, faults: list[str]) -> list
         if match := KEY.fullmatch(run):
             scan = Scan(bold=(path,), key=run)
             viewings.append(
-                Viewing(subject=subject, run=run, stimulus=match[1], scan=scan, **TIMING)
+                Viewing(subject=subject, run=run, stimulus=match[1], scan=scan, tr_s=TR_S)
             )
         else:
             faults.append(f"{path}: '{run}' is not a key of the release. Fetch the file again.")

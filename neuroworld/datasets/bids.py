@@ -71,7 +71,6 @@ class Clip(NamedTuple):
     onset_s: float
     duration_s: float | None
     stimulus_start_s: float | None
-    run_on_s: float | None  # where the table lists other events after it
 
     @property
     def end_s(self) -> float:
@@ -85,20 +84,14 @@ def read_clips(path: Path) -> list[Clip]:
     faults = misspelt_columns(path, table, EVENTS if played.any() else EVENTS._replace(numeric=()))
     table = table.reindex(columns=[*EVENTS.required, *EVENTS.numeric, "stim_file"], fill_value="")
     times = [numbers(table[played], name, path, faults) for name in ("onset", *EVENTS.numeric)]
-    others_s = [numbers(table[~played], name, path, []) for name in ("onset", "duration")]
-    last_s = float(np.nan_to_num(others_s).sum(axis=0).max(initial=0))
     clips = []
     for (line, file), *row in zip(table["stim_file"][played].items(), *times, strict=True):
         onset_s, duration_s, start_s = (None if math.isnan(x) else float(x) for x in row)
         if onset_s is None:
             faults.append(f"{path}, line {line}: {file} needs an onset. Give it in seconds.")
             continue
-        later_s = last_s - onset_s - duration_s if duration_s else 0  # 0 marks only the start
-        run_on_s = later_s + SLACK_S if later_s > SLACK_S / 2 else None
         file = file.replace("\\", "/")
-        clips.append(
-            Clip(f"{path}, line {line}", file, onset_s, duration_s or None, start_s, run_on_s)
-        )
+        clips.append(Clip(f"{path}, line {line}", file, onset_s, duration_s or None, start_s))
     raise_faults(faults)
     return sorted(clips, key=lambda clip: clip.onset_s)
 
@@ -141,7 +134,7 @@ def _first_playback(rows: list[Clip], length_s: float | None) -> tuple[list[Clip
     no_gaps = length_s and span_s - played_s[unbroken] <= JOIN_S
     if (complete and repeated) or (unbroken >= paused and (complete or no_gaps)):
         duration_s = span_s if last.duration_s else None
-        return [first._replace(duration_s=duration_s, run_on_s=last.run_on_s)], unbroken
+        return [first._replace(duration_s=duration_s)], unbroken
     if played_s[paused] >= limit_s - 2 * ROUNDING_S:
         parts = zip(rows[:paused], played_s.tolist(), strict=False)
         return [row._replace(stimulus_start_s=start_s) for row, start_s in parts], paused

@@ -16,7 +16,7 @@ from neuroworld.datasets.bids import SOUNDS
 from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.tables import Tables, collecting
 from neuroworld.errors import InputError
-from neuroworld.samples.align import ANY_TIME_S, SLACK_S, next_volume_s, volumes_in
+from neuroworld.samples.align import next_volume_s, volumes_in
 from neuroworld.samples.settings import Holdout
 
 TR_S, CLIP_S, DELAY_S = 0.8, 4.0, 4.0
@@ -25,7 +25,6 @@ SEASONS = (7, 9, 11)  # in the order of the clips' numbers
 SECOND_SEASON = {"sub-0001": 9, "sub-0002": 9, "sub-0006": 9} | {
     f"sub-000{number}": 11 for number in (3, 4, 5)
 }
-LOGGED = {"run_on_s": ANY_TIME_S, "stopped_early_s": SLACK_S}  # a log places the film in its scan
 VECTORS = "visual_audio"
 LAST_TWO_RUNS = Holdout(test=("season9_09", "season9_10", "season11_09", "season11_10"))
 
@@ -49,13 +48,14 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
                 stimulus = _stimulus(clips, sounds, subject, run)
                 stimuli[stimulus.name] = stimulus
                 row: dict[str, Any] = {"run": f"run-{run:02}", "scan": scan, "onset_s": onset_s}
-                row |= LOGGED if cifti else {}
+                row["duration_s"] = CLIPS_PER_RUN * CLIP_S if cifti else None
                 viewings.append(Viewing(subject=subject, stimulus=stimulus.name, tr_s=TR_S, **row))
     notes = [f"Each run starts {DELAY_S:g} s after its film, so the delay is built in."]
     if not cifti:
         notes.append("The vectors cover part of the cortex and were z-scored over all runs.")
-    return Tables(
-        tuple(viewings), stimuli, lag_tr=0, holdouts={"last2": LAST_TWO_RUNS}, notes=tuple(notes)
+    holdouts = {"last2": LAST_TWO_RUNS}
+    return Tables(tuple(viewings), stimuli, lag_tr=0, holdouts=holdouts, released=True).noting(
+        *notes
     )
 
 

@@ -1,21 +1,26 @@
 """Open a study's headers and small tables as the jobs will, and place each viewing in its scan."""
 
+import hashlib
 import math
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from dataclasses import replace
+from functools import cache
+from itertools import chain, pairwise
 from pathlib import Path
 from statistics import mode
 
+import numpy as np
+import pandas as pd
 from tqdm import tqdm
 
 from neuroworld.artefacts.features import table_row_count
 from neuroworld.artefacts.rows import Stimulus, Viewing
-from neuroworld.datasets.lengths import Lengths, Timeline
+from neuroworld.artefacts.store import file_digest
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.sources import copied_scans, copied_stimuli
-from neuroworld.datasets.tables import Tables, collecting, grouped
-from neuroworld.datasets.timing import read_sidecar, require_one_length
+from neuroworld.datasets.tables import Item, Tables, collecting, grouped
+from neuroworld.datasets.timing import EARLY_SHARE, Lengths, Timeline, require_one_length
 from neuroworld.errors import InputError, listing
 from neuroworld.fmri.checks import ScanInfo, compare_scans, inspect_scan
 from neuroworld.fmri.parcels import read_labels
@@ -35,6 +40,7 @@ from neuroworld.stimuli.transcripts import read_words
 
 HEADER_TR_SLACK_S = 1e-3
 CLIP_SLACK_S = 0.5
+GLIMPSE_BYTES = 2**14
 
 
 class Examination:
@@ -62,12 +68,12 @@ class Examination:
             with collecting(self.faults, tables.origin(rows[0])):
                 self._open_run(rows)
         self._compare_scans()
-        self._compare_ends()
         self._compare_stimuli()
-        self.faults += [*copied_stimuli(tables), *copied_scans(tables)]
+        self.faults += [*_copied_stimuli(tables), *_copied_scans(tables)]
 
     def _open_stimulus(self, stimulus: Stimulus) -> None:
-        found, known = Lengths(stimulus, known_s=stimulus.length_s), len(self.faults)
+        slack_s = self._settings.end_slack_s or (SLACK_S if self.tables.released else 0)
+        found, known = Lengths(stimulus, slack_s, known_s=stimulus.length_s), len(self.faults)
         lengths_s: dict[Path, float] = {}
         for modality, files in self.tables.sources(stimulus).items():
             with collecting(self.faults, self.tables.origin(stimulus)):
@@ -106,7 +112,7 @@ class Examination:
             with suppress(InputError):  # just listed
                 return media_length_s(stimulus, "video" if modality == "video" else "audio")
             return None
-        found.timelines.append(Timeline(path, len(ends_s), max(ends_s, default=0)))
+        found.timelines.append(Timeline(modality, path, len(ends_s), max(ends_s, default=0)))
         return None
 
     def _open_clip(self, stimulus: Stimulus, pictures: bool, path: Path) -> None:
@@ -130,18 +136,20 @@ class Examination:
     def _open_run(self, rows: list[Viewing]) -> None:
         info = inspect_scan(rows[0].scan, self._settings.parcellation, self.tables.data)
         self._scans |= dict.fromkeys(rows, info)
+        if (self.tables.parcels or self.tables.atlas) and not self.tables.held:
+            info = replace(info, columns=None, looks_transposed=False)  # its width is checked
+        rest_s = ended_s = 0.0  # the longest rest so far, and the end of the last clip
         for viewing in (row for row in rows if row.stimulus in self._lengths):
-            found = self._lengths[viewing.stimulus]
+            found, onset_s = self._lengths[viewing.stimulus], viewing.onset_s or 0
             with collecting(self.faults, self.tables.origin(viewing)):
-                place(viewing, info.volumes, found.whole_s)
+                start_s, end_s = place(viewing, info.volumes, found.whole_s).shown_s
+                rest_s, ended_s = max(rest_s, onset_s - ended_s), onset_s + end_s - start_s
+                allowed_s = rest_s if viewing is rows[-1] else math.inf
+                found.require_end_fits(viewing, info, end_s - start_s, allowed_s)
+                if info.looks_transposed:
+                    self._require_upright(viewing, info)
                 self.placements[viewing] = place(viewing, info.volumes, found.used_s)
-            if info.looks_transposed and not (self.tables.parcels or self.tables.atlas):
-                with suppress(InputError):  # if the length fits both ways, only the values tell
-                    place(viewing, info.columns or 0, found.whole_s)
-                    self.faults.append(
-                        f"{viewing.scan.bold[0]} seems transposed: it is smoother across than "
-                        "down. Save one row per volume, or list its parcels in parcels.tsv."
-                    )
+                found.shown[viewing] = self.placements[viewing].shown_s
         for earlier, later in pairwise(row for row in rows if row in self.placements):
             before = self.placements[earlier]
             if before.first + before.count > self.placements[later].first:
@@ -150,6 +158,19 @@ class Examination:
                     f"{later.onset_s or 0:g} s, while '{earlier.stimulus}' is playing. Check the "
                     "onsets and durations."
                 )
+
+    def _require_upright(self, viewing: Viewing, info: ScanInfo) -> None:
+        """Where an array would be long enough both ways round, only its values tell."""
+        found, turned = self._lengths[viewing.stimulus], replace(info, volumes=info.columns or 0)
+        try:
+            start_s, end_s = place(viewing, turned.volumes, found.whole_s).shown_s
+            found.require_end_fits(viewing, turned, end_s - start_s, viewing.onset_s or 0)
+        except InputError:
+            return
+        raise InputError(
+            f"{viewing.scan.bold[0]} seems transposed: it is smoother across than down. Save one "
+            "row per volume, or name its parcels in a header or in parcels.tsv."
+        )
 
     def _compare_scans(self) -> None:
         tables = self.tables
@@ -160,8 +181,11 @@ class Examination:
             for v, info in scans.items()
             if info.restored
         ]
-        if wrong := [v for v in scans if self._header_differs(v)]:
-            headers = (f"{v.scan.bold[0].name} ({scans[v].header_tr_s:g} s)" for v in wrong)
+        in_header_s = {v: info.header_tr_s for v, info in scans.items() if info.header_tr_s}
+        if wrong := [
+            v for v, tr_s in in_header_s.items() if abs(tr_s - v.tr_s) > HEADER_TR_SLACK_S
+        ]:
+            headers = (f"{v.scan.bold[0].name} ({in_header_s[v]:g} s)" for v in wrong)
             self.warnings.append(
                 f"The TR used is {wrong[0].tr_s:g} s, but these headers give another: "
                 f"{listing(headers, 5)}."
@@ -188,43 +212,17 @@ class Examination:
             if width != self.parcels
         ]
 
-    def _header_differs(self, viewing: Viewing) -> bool:
-        header_tr_s = self._scans[viewing].header_tr_s or viewing.tr_s
-        return abs(header_tr_s - viewing.tr_s) > HEADER_TR_SLACK_S
-
-    def _compare_ends(self) -> None:
-        """A `duration_s` explains a scan that goes on, if its unit and the TR are borne out."""
-        doubts, fitting = {}, {}
-        for viewing, placement in self.placements.items():
-            whole_s = self._lengths[viewing.stimulus].whole_s
-            try:
-                place(viewing, self._scans[viewing].volumes, whole_s, strict=True)
-                if not viewing.run_on_s and (viewing.duration_s or whole_s):
-                    fitting[viewing] = placement.count
-            except InputError as error:
-                doubts[viewing] = error
-        for viewing, doubt in doubts.items():
-            placement, found = self.placements[viewing], self._lengths[viewing.stimulus]
-            peers = [other for other, count in fitting.items() if count >= 0.9 * placement.count]
-            stated = "RepetitionTime" in read_sidecar(viewing.scan.bold[0])
-            a_row_each = math.isclose((found.stimulus.features_hz or 0) * viewing.tr_s, 1)
-            right_tr = peers or a_row_each or (stated and not self._header_differs(viewing))
-            to_the_end = found.extent_s - placement.shown_s[1] <= min(SLACK_S, placement.shown_s[1])
-            if not (right_tr and (to_the_end or any(other.duration_s for other in peers))):
-                self.faults.append(f"{self.tables.origin(viewing)}: {doubt}")
-                del self.placements[viewing]
-
     def _compare_stimuli(self) -> None:
         tables, lengths = self.tables, self._lengths
-        fitting = []
-        for rows in grouped(self.placements, lambda viewing: viewing.stimulus):
-            found, shown = lengths[rows[0].stimulus], {v: self.placements[v].shown_s for v in rows}
+        viewed, fitting = [found for found in lengths.values() if found.shown], []
+        trusted = {t.modality for f in viewed for t in f.timelines if f.share(t) >= EARLY_SHARE}
+        for found in viewed:
             with collecting(self.faults, tables.origin(found.stimulus)):
                 if not (found.stimulus.length_s or tables.released):
-                    found.require_timelines_fit(shown)
-                found.require_parts_fit(shown)
-                found.require_parts_meet(shown)
-                found.require_features_fit(shown)
+                    found.require_timelines_fit(trusted)
+                found.require_parts_fit()
+                found.require_parts_meet()
+                found.require_features_fit()
                 fitting.append(found)
         if self._silent:
             self.warnings.append(f"These clips have no sound: {listing(sorted(self._silent))}.")
@@ -244,3 +242,74 @@ class Examination:
                 for found in (found for found in fitting if found.stimulus.name in events):
                     with collecting(self.faults, tables.origin(found.stimulus)):
                         event_features(events[found.stimulus.name], columns, found.used_s)
+
+
+def _copied_stimuli(tables: Tables) -> Iterator[str]:
+    """The same pictures under two groups; for a stimulus with none, the same files throughout."""
+
+    def identity(name: str) -> Sequence[Path]:
+        stimulus = tables.stimuli[name]
+        media = stimulus.video or stimulus.audio
+        if media and all(path.is_file() for path in media):
+            return media
+        return list(chain(*tables.sources(stimulus).values()))
+
+    for names in _same_content(
+        [name for name in tables.stimuli if identity(name)], identity, tables
+    ):
+        first, *others = (tables.stimuli[name] for name in names)
+        for copy in others:
+            if copy.group != first.group:
+                yield (
+                    f"{tables.origin(copy)}: {identity(copy.name)[0]} has the same content as "
+                    f"'{first.name}', so it could be in both training and test. Use one stimulus "
+                    "name for both, or give them one `group`."
+                )
+
+
+def _copied_scans(tables: Tables) -> Iterator[str]:
+    scans = [rows[0] for rows in tables.runs]
+    pairs = [
+        (first, copy)
+        for same in _same_content(scans, lambda viewing: viewing.scan.bold_files, tables)
+        for first, *copies in grouped(same, lambda viewing: viewing.scan.key)
+        for copy in copies
+        if copy.scan != first.scan  # one file on two rows is a fault of the table
+    ]
+    for alike in grouped(pairs, lambda pair: (pair[0].subject, pair[1].subject)):
+        first, copy = alike[0]
+        remedy = "Name the right file, or remove the run"
+        if copy.subject != first.subject:
+            remedy = f"Restore the right files, or leave '{copy.subject}' out with `subjects`"
+        yield (
+            f"{tables.origin(copy)}: the data of '{copy.subject}' in "
+            f"{listing((c.run for _, c in alike), 5)} are a copy of those of '{first.subject}' "
+            f"({copy.scan.bold[0]} equals {first.scan.bold[0]}). {remedy}."
+        )
+
+
+def _same_content(
+    items: Sequence[Item], files: Callable[[Item], Sequence[Path]], tables: Tables
+) -> list[list[Item]]:
+    """Groups of items with equal files. Only those that pass the cheaper tests are read whole."""
+
+    def split(group: list[Item], test: Callable[[Path], object]) -> list[list[Item]]:
+        if len({tuple(files(item)) for item in group}) == 1:  # such as the runs of one HDF5 file
+            return [group]
+        return grouped(group, lambda item: tuple(map(test, files(item))))
+
+    def held_digest(path: Path) -> str:
+        return hashlib.sha256(pd.util.hash_array(np.ravel(tables.data(path))).data).hexdigest()
+
+    groups = [list(items)]
+    cheapest_first = (lambda path: path.stat().st_size, _glimpse, file_digest)
+    for test in map(cache, [held_digest] if tables.held else cheapest_first):
+        groups = [part for group in groups for part in split(group, test) if len(part) > 1]
+    return groups
+
+
+def _glimpse(path: Path) -> str:
+    """A hash of a piece from the middle, past any header."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - GLIMPSE_BYTES) // 2)
+        return hashlib.sha256(file.read(GLIMPSE_BYTES)).hexdigest()

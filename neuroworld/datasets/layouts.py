@@ -10,16 +10,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import filter as matching
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 
+from neuroworld.artefacts.rows import Viewing
 from neuroworld.artefacts.store import file_stamp
 from neuroworld.datasets.settings import LAYOUTS, Dataset
-from neuroworld.datasets.sources import drop_absent
 from neuroworld.datasets.tables import Tables, cached, grouped
 from neuroworld.errors import InputError, listing, raise_faults
-from neuroworld.samples.align import ANY_TIME_S, intended_hz
+from neuroworld.samples.align import intended_hz
 from neuroworld.settings import suggest
 from neuroworld.stimuli.settings import BACKBONES, source_kind, stimulus_sources
 
@@ -65,14 +65,14 @@ def completed(
     """Apply the config's choices to rows as they were read, and add the rows' faults."""
     tables = replace(tables, holdouts=tables.holdouts | settings.holdouts)
     faults += _run_faults(tables)
-    tables = _with_allowances(_viewed(tables), settings)
+    tables = _viewed(tables)
     if tables.viewings:
         if settings.tr not in (None, tr_s := tables.viewings[0].tr_s):
             tables = tables.noting(f"The runs' own TR of {tr_s:g} s is used, not the config's.")
         tables = _choose_modalities(_exact_rates(tables, tr_s), settings.modalities, folder, faults)
     faults += [*_name_faults(tables), *_partition_faults(tables)]
     if not tables.generated:
-        tables = _viewed(drop_absent(tables, settings.partial, faults))
+        tables = _viewed(_drop_absent(tables, settings.partial, faults))
     if not tables.viewings and not faults:
         faults.append(
             f"{settings.root_folder} holds no run that has all its files, in the "
@@ -80,18 +80,6 @@ def completed(
         )
     # A split's stimuli may be missing only because faulty rows were left out.
     return tables, faults or list(_split_faults(tables, settings))
-
-
-def _with_allowances(tables: Tables, settings: Dataset) -> Tables:
-    """The larger of each row's and the config's. Only a scan's last clip need end with it."""
-    last = {rows[-1] for rows in tables.runs}
-    changes = {}
-    for viewing in tables.viewings:
-        run_on_s = settings.run_on_s if viewing in last else ANY_TIME_S
-        given = {"run_on_s": run_on_s, "stopped_early_s": settings.stopped_early_s}
-        if larger := {k: s for k, s in given.items() if s and s > (getattr(viewing, k) or 0)}:
-            changes[viewing] = larger
-    return tables.changing(changes)
 
 
 def _exact_rates(tables: Tables, tr_s: float) -> Tables:
@@ -244,3 +232,28 @@ def _split_faults(tables: Tables, settings: Dataset) -> Iterator[str]:
                         f"splits: no stimulus matches the {partition} side of '{name}' "
                         f"({listing(patterns)}). Correct the pattern, or use another split."
                     )
+
+
+def _drop_absent(tables: Tables, partial: bool, faults: list[str]) -> Tables:
+    """Keep the viewings whose files are all there; the others are faults unless `partial`."""
+    present = cache(lambda path: path in tables.held or path.is_file())
+    absent = [(row, path) for row, path in tables.needed_files() if not present(path)]
+    lost = {row if isinstance(row, Viewing) else row.name for row, _ in absent}
+    kept = tuple(v for v in tables.viewings if v not in lost and v.stimulus not in lost)
+    origins = dict.fromkeys(tables.unread, "root") | {p: tables.origin(r) for r, p in absent[::-1]}
+    if partial and origins:
+        names = listing(sorted(path.name for path in origins), 5)
+        note = f"Kept {len(kept)} runs; those that need these absent files are left out: {names}."
+        return replace(tables, viewings=kept).noting(note)
+    links = [path for path in sorted(origins) if path.is_symlink() and not path.exists()]
+    for paths in grouped(sorted(origins.keys() - set(links)), origins.get):
+        faults.append(
+            f"{origins[paths[0]]}: there is no file {listing(paths, 3)}. Add it or correct the "
+            "path; `partial: true` uses what is there."
+        )
+    if links:
+        faults.append(
+            f"these links have no content yet: {listing(links)}. Fetch them with `datalad get`, "
+            "or set `partial: true` to use what is there."
+        )
+    return replace(tables, viewings=kept)

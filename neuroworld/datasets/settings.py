@@ -68,10 +68,8 @@ class Dataset(Settings):
     """Seconds, for runs that have it in neither the table nor a sidecar."""
     slice_time_s: NonNegativeFloat | None = None
     """The time in a volume that slices were corrected to, for runs with no `StartTime`."""
-    run_on_s: NonNegativeFloat | None = None
-    """How long the scanner may run on after a run's last clip. By default 30 s or 5%."""
-    stopped_early_s: NonNegativeFloat | None = None
-    """How long before the end of a clip the scanner may stop. By default 5 s or two volumes."""
+    end_slack_s: NonNegativeFloat = 0
+    """How far a scan may end from its last clip, if over 30 s later or 5 s sooner."""
     lag_tr: NonNegativeInt | None = None
     """By default 4.5 s in whole volumes."""
     subjects: Names | None = None

@@ -44,7 +44,7 @@ class Columns(NamedTuple):
         return name in known or name.startswith(self.prefixes)
 
 
-TIMES = ("onset_s", "stimulus_start_s", "duration_s", "run_on_s", "stopped_early_s")
+TIMES = ("onset_s", "stimulus_start_s", "duration_s")
 EXTRAS = ("mask", "confounds", "censor")
 MEDIA = ("video", "audio", "transcript", "events")
 RUNS = Columns(
@@ -56,16 +56,14 @@ STIMULI = Columns(
     ("group", "split", *MEDIA),
     ("features_", "events_"),
 )
-# To misspell one of these is never silent, since they only permit what would be refused.
-ALLOWANCES = ("run_on_s", "stopped_early_s", "length_s")
+NEVER_SILENT = ("session", "length_s")  # without these, a study is the same or is refused
 ENDINGS = r"s|in|sec(ond)?|m(illi)?s(ec(ond)?)?|min(ute)?|tr|vol(ume)?|frame|time|file(name)?|path"
 PLAYED = "(stim(ulus)?|movie|film|video|audio|story|clip)"
 SYNONYMS = {
-    "onset_s": f"{PLAYED}?onset|start|delay",
+    "onset_s": f"{PLAYED}?onset|{PLAYED}delay|start",
     "stimulus_start_s": f"{PLAYED}(start|offset)",
     "duration_s": f"{PLAYED}?(duration|dur)",
-    "tr": "repetition",
-    "session": "ses|sess|sessionid",
+    "tr": "repetitiontime",
     "confounds": "confound|regressor",
     "censor": "outlier|censoring",
     "mask": "brainmask",
@@ -184,9 +182,11 @@ def misspelt_columns(path: Path, table: pd.DataFrame, columns: Columns) -> list[
     faults = []
     for name in (str(name) for name in table if not columns.has(str(name))):
         cells = table[name].str.lower()
-        meant = [known for known in absent if known not in ALLOWANCES and _resembles(name, known)]
+        meant = [known for known in absent if known not in NEVER_SILENT and _resembles(name, known)]
         if not cells.str.contains(r"\.\d?[a-z]").any():  # it names no file
             meant = [known for known in meant if known not in (*EXTRAS, *MEDIA)]
+        if cells.str.contains(r"\d:\d\d|\d-\d\d-\d").any() and "onset" not in name:
+            meant = [known for known in meant if known != "onset_s"]  # the scan's time of day
         for prefix, (word, suffixes) in STREAMS.items():
             if prefix in columns.prefixes and word in name and cells.str.endswith(suffixes).any():
                 meant = [f"{prefix}<name>"]

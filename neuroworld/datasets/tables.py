@@ -2,9 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from neuroworld.artefacts.rows import Stimulus, Viewing
 from neuroworld.artefacts.store import digest, read_json, write_json
 from neuroworld.errors import InputError
 from neuroworld.samples.settings import Holdout
-from neuroworld.stimuli.settings import stimulus_sources
+from neuroworld.stimuli.settings import source_kind, stimulus_sources
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Tables:
     generator: str | None = None
     upstream: tuple[Path, ...] = ()  # the user's files that the generator reads
     simulated: bool = False
-    released: bool = False  # its words and events are known to be timed in seconds
+    released: bool = False  # a published data set, whose units and pairing are known
     notes: tuple[str, ...] = ()  # what was left out or assumed, for `check` and the report
     unread: tuple[Path, ...] = ()  # files that would list more runs, but are not there
     transcribe: bool = False  # sound without a transcript is transcribed
@@ -55,15 +56,21 @@ class Tables:
         sources = stimulus_sources(stimulus, self.transcribe)
         return {name: sources[name] for name in self.modalities if name in sources}
 
+    def extracted(self, modality: str) -> list[Stimulus]:
+        """The stimuli that go through the modality's backbone."""
+        having = (row for row in self.stimuli.values() if modality in self.sources(row))
+        return [stimulus for stimulus in having if source_kind(stimulus, modality) == "media"]
+
+    def needed_files(self) -> Iterator[tuple[Viewing | Stimulus, Path]]:
+        """Every file that the chosen modalities and runs need, with the row that names it."""
+        for viewing in self.viewings:
+            yield from ((viewing, path) for path in viewing.scan.files)
+        for stimulus in self.stimuli.values():
+            yield from ((stimulus, path) for path in chain(*self.sources(stimulus).values()))
+
     def data(self, path: Path | None) -> Any:
         """What is held under that name, or else the path itself."""
         return self.held.get(path, path)
-
-    def changing(self, changes: Mapping[Viewing, dict[str, Any]]) -> "Tables":
-        """With new values in some viewings' fields."""
-        new = {viewing: viewing.model_copy(update=values) for viewing, values in changes.items()}
-        origins = self.origins | {new[viewing]: self.origin(viewing) for viewing in new}
-        return replace(self, viewings=tuple(new.get(v, v) for v in self.viewings), origins=origins)
 
     def noting(self, *notes: str) -> "Tables":
         return replace(self, notes=(*self.notes, *notes))

@@ -1,26 +1,45 @@
-"""A run's TR and slice-timing reference, and whether a stimulus's files agree on its length.
+"""A run's TR and slice-timing reference, and the lengths that must then agree.
 
-Image headers are too often wrong to be asked.
+Image headers are too often wrong to give the TR. A wrong TR or rate, times in other units, deleted
+volumes and a transposed array all show as lengths that disagree.
 """
 
 import json
+import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from neuroworld.artefacts.features import HZ, OVERRUN_S
+from neuroworld.artefacts.rows import Stimulus, Viewing
 from neuroworld.artefacts.user_table import read_text
 from neuroworld.datasets.settings import Dataset
+from neuroworld.datasets.tables import grouped
 from neuroworld.errors import InputError, reading
+from neuroworld.samples.align import LIKELY_CAUSES, SLACK_S, SLACK_SHARE, misfit
+
+if TYPE_CHECKING:
+    from neuroworld.fmri.checks import ScanInfo
 
 LONGEST_TR_S = 30.0
 SAME_TR_S = 1e-4  # over an hour of film, a larger difference adds up to part of a volume
 UNEVEN_S, UNEVEN_SHARE = 5.0, 0.05  # how much shorter than the others one modality may be
 PROVENANCE = DESCRIPTION, METHODS = "dataset_description.json", "logs/CITATION.md"
 WRITES_START_TIME = [20, 2, 4]  # the first fMRIPrep that does
+
+EARLY_S, EARLY_TR = 5.0, 2  # a scan that ends sooner before its clip may have lost volumes anywhere
+# With no movie file, a stimulus may last this many times what was shown; frames would be 24.
+MOST_UNSEEN = 15
+# So many entries of a table, all within this share of its stimulus, are in doubt.
+MINUTES_ENTRIES, MINUTES_SHARE = 3, 0.02
+DENSE_ENTRIES, EARLY_SHARE = 20, 0.75
+VOUCH = "If all is right as it is, give the stimulus's whole length in a `length_s` column."
 
 
 def read_metadata(paths: Iterable[Path]) -> dict[str, Any]:
@@ -130,3 +149,170 @@ def require_one_length(lengths_s: Mapping[Path, float]) -> None:
                 "Check that they belong together, and that ready-made features are at the rate of "
                 "`features_hz`, with a row for each time."
             )
+
+
+class Timeline(NamedTuple):
+    """A table of words or events."""
+
+    modality: str
+    path: Path
+    entries: int
+    last_s: float
+
+
+@dataclass
+class Lengths:
+    """What a stimulus's files and viewings say of its length."""
+
+    stimulus: Stimulus
+    slack_s: float  # the setting `end_slack_s`
+    used_s: float | None = None  # of the media and features in use, as the jobs will have it
+    known_s: float | None = None  # its `length_s`, or else that of its movie, even if unused
+    timelines: list[Timeline] = field(default_factory=list)
+    widths: dict[str, int] = field(default_factory=dict)  # of ready-made features, by modality
+    shown: dict[Viewing, tuple[float, float]] = field(default_factory=dict)  # in film time
+
+    @property
+    def whole_s(self) -> float | None:
+        return self.used_s or self.known_s
+
+    @property
+    def extent_s(self) -> float:
+        """Its length, or else the end of its last word or event."""
+        return self.whole_s or max((line.last_s for line in self.timelines), default=0)
+
+    @property
+    def seen_s(self) -> float:
+        """The furthest that anyone was shown."""
+        return max(end_s for _, end_s in self.shown.values())
+
+    def early_s(self, viewing: Viewing) -> float:
+        """How long before the end of its clip a scan may stop."""
+        return max(EARLY_S, EARLY_TR * viewing.tr_s, self.slack_s)
+
+    def share(self, line: Timeline) -> float:
+        """How far through the stimulus a table ends."""
+        return line.last_s / (self.whole_s or self.seen_s)
+
+    def require_end_fits(
+        self, viewing: Viewing, scan: "ScanInfo", played_s: float, rest_s: float
+    ) -> None:
+        """A scan must hold its clip, and may then rest for `rest_s`, or after a `duration_s`."""
+        spare_s = scan.volumes * viewing.tr_s - (viewing.onset_s or 0) - played_s
+        setting = f"`end_slack_s: {math.ceil(abs(spare_s))}`"
+        if -spare_s > self.early_s(viewing):
+            remedy = (
+                f"{LIKELY_CAUSES} If volumes were deleted, as XCP-D does, list them as `censor`; "
+                "if the first ones were, make onset_s negative. If the scanner stopped early, give "
+                f"what was scanned as duration_s, or set {setting}."
+            )
+        elif spare_s <= rest_s + max(SLACK_S, SLACK_SHARE * played_s, self.slack_s):
+            return
+        elif viewing.duration_s is None:
+            remedy = (
+                f"{LIKELY_CAUSES} If the movie began later, give onset_s; if the scanner ran on "
+                f"after it, give duration_s, or set {setting}."
+            )
+        elif how := self._other_reading(viewing, scan, played_s):
+            remedy = f"It would fit exactly {how}. Correct that, or set {setting}."
+        else:
+            return
+        raise misfit(viewing, scan.volumes, played_s, remedy)
+
+    def _other_reading(self, viewing: Viewing, scan: "ScanInfo", played_s: float) -> str | None:
+        """The one mistake, if any, without which a scan would end with its clip."""
+        tr_s, hz, onset_s = viewing.tr_s, self.stimulus.features_hz, viewing.onset_s or 0
+        left_s = self.extent_s - (viewing.stimulus_start_s or 0)
+        ends_s = (left_s, scan.volumes * tr_s - onset_s) if left_s > played_s + EARLY_S else ()
+        for unit, unit_s in {"minutes": 60, "volumes": tr_s}.items():
+            if any(abs(played_s * unit_s - end_s) <= max(EARLY_S, unit_s / 2) for end_s in ends_s):
+                return f"if duration_s is in {unit}, not in seconds"
+        scans_s = {
+            "if it is transposed, so that its columns are time": (scan.columns or 0) * tr_s,
+            "at the TR in its header": scan.volumes * (scan.header_tr_s or 0),
+            "at a TR of 1 / `features_hz`": scan.volumes / hz if hz and hz < HZ else 0,
+        }
+        fitting = (how for how, s in scans_s.items() if abs(s - onset_s - played_s) <= tr_s)
+        return next(fitting, None)
+
+    def require_timelines_fit(self, trusted: Collection[str]) -> None:
+        """Words or events in other units end much sooner or later than their stimulus.
+
+        A modality is `trusted` to end early if it does reach the end of some other stimulus.
+        """
+        name, tr_s = self.stimulus.name, next(iter(self.shown)).tr_s
+        stated = self.whole_s or any(viewing.duration_s for viewing in self.shown)
+        length_s = self.whole_s or self.seen_s
+        for line in self.timelines:
+            share, dense = self.share(line), line.entries >= DENSE_ENTRIES
+            in_minutes = share < MINUTES_SHARE and line.entries >= MINUTES_ENTRIES
+            in_volumes = line.modality != "text" and abs(share * tr_s - 1) < SLACK_SHARE
+            wrong_tr = not stated and line.last_s == self.extent_s
+            doubted = dense and line.modality not in trusted and (in_volumes or wrong_tr)
+            if length_s - line.last_s > SLACK_S and (
+                in_minutes or (doubted and share < EARLY_SHARE)
+            ):
+                raise InputError(
+                    f"{line.path} ends at {line.last_s:.1f} s, but '{name}' plays for "
+                    f"{length_s:.1f} s. Check the TR, and give times in seconds, not minutes or "
+                    f"volumes. {VOUCH}"
+                )
+            for viewing, (_, end_s) in () if self.whole_s else self.shown.items():
+                whole = viewing.duration_s is None and viewing.stimulus_start_s is None
+                limit_s = end_s + max(OVERRUN_S, self.early_s(viewing))
+                if line.last_s > (limit_s if whole else MOST_UNSEEN * self.seen_s):
+                    raise InputError(
+                        f"{line.path} runs to {line.last_s:.1f} s, but {viewing.scan.bold[0]} "
+                        f"shows '{name}' only to {end_s:.1f} s. Give times in seconds, not "
+                        "milliseconds or frames, and check the TR and that the scan has a row for "
+                        f"every volume. If only a part was shown, give duration_s. {VOUCH}"
+                    )
+
+    def require_parts_fit(self) -> None:
+        """A film over several runs needs offsets in seconds, or its opening would be repeated."""
+        shown, slack_s = self.shown, min(SLACK_S, self.extent_s / 3)
+        for rows in grouped(shown, lambda viewing: viewing.subject):
+            parts = [viewing for viewing in rows if self.extent_s - shown[viewing][1] > slack_s > 0]
+            seen = f"'{rows[0].subject}' sees part of '{self.stimulus.name}'"
+            if (count := sum(viewing.stimulus_start_s is None for viewing in parts)) > 1:
+                raise InputError(
+                    f"{seen} {count} times. Say where each part starts in a stimulus_start_s "
+                    "column of the runs; 0 is its opening."
+                )
+            for (start_s, end_s), (next_s, _) in pairwise(sorted(map(shown.__getitem__, parts))):
+                overlaps = 0 < next_s - start_s < EARLY_SHARE * (end_s - start_s)
+                if overlaps and parts == rows and not self.stimulus.length_s:
+                    raise InputError(
+                        f"{seen} from {start_s:g} s, much of it again from {next_s:g} s, and never "
+                        f"its end. Give stimulus_start_s in seconds. {VOUCH}"
+                    )
+
+    def require_parts_meet(self) -> None:
+        """A part with no `duration_s` lasts as long as its scan, which should reach the next.
+
+        Where other parts do meet, a long gap is a run that was left out.
+        """
+        starts_s, ends_s = (set(edges_s) for edges_s in zip(*self.shown.values(), strict=True))
+        meet = any(abs(a - b) <= EARLY_S for a in {*starts_s, self.extent_s} for b in ends_s)
+        for viewing, (start_s, end_s) in self.shown.items():
+            gap_s = min((s for s in starts_s if s > start_s), default=0) - end_s
+            left_out = meet and 2 * gap_s > end_s - start_s
+            if viewing.duration_s is None and gap_s > self.early_s(viewing) and not left_out:
+                raise InputError(
+                    f"{viewing.scan.bold[0]} ends {gap_s:.1f} s before the next part of "
+                    f"'{self.stimulus.name}' starts. Check the TR, and that the scan has a row for "
+                    "every volume. If it is right, give duration_s."
+                )
+
+    def require_features_fit(self) -> None:
+        """At too low a rate, or transposed, they would pass for a film that was shown in part."""
+        hz, tr_s, seen_s = self.stimulus.features_hz or 1, next(iter(self.shown)).tr_s, self.seen_s
+        for modality, width in () if self.known_s else self.widths.items():
+            # The length that they would have if transposed, and at one row a volume.
+            fits = any(abs(s - seen_s) <= EARLY_S for s in (width / hz, self.extent_s * hz * tr_s))
+            if self.extent_s > SLACK_S + seen_s * (1 if fits else MOST_UNSEEN):
+                raise InputError(
+                    f"{self.stimulus.features[modality]} lasts {self.extent_s:.1f} s at a "
+                    f"`features_hz` of {hz:g}, but nobody sees it past {seen_s:.1f} s. Correct the "
+                    f"rate or the TR, or save it as time by width. {VOUCH}"
+                )

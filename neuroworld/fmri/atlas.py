@@ -18,12 +18,17 @@ from neuroworld.fmri.schaefer import fslr_labels, fslr_mesh_paths
 from neuroworld.fmri.spaces import check_left_then_right
 
 CORTEX = ("CIFTI_STRUCTURE_CORTEX_LEFT", "CIFTI_STRUCTURE_CORTEX_RIGHT")
+OBLIQUE_RAD = 1e-3
 IMAGE_ENDING = r"\.(nii|img|hdr|mgh|mgz|head|brik|mnc)(\.gz|\.bz2)?$"
 
 
 class Grid(NamedTuple):
     shape: tuple[int, ...]
     affine: np.ndarray  # from voxel indices to millimetres
+
+    @property
+    def oblique(self) -> bool:
+        return bool(nib.affines.obliquity(self.affine).max() > OBLIQUE_RAD)
 
     def nearest(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The voxel (N, 3) nearest to each point, and whether it is inside the grid."""

@@ -14,13 +14,17 @@ from neuroworld.errors import listing
 from neuroworld.fmri.arrays import ParcelArray, as_parcel_array, open_array
 from neuroworld.fmri.atlas import read_atlas, read_volume
 from neuroworld.fmri.bold import open_bold
-from neuroworld.fmri.clean import unit_faults, units_of
+from neuroworld.fmri.clean import Units, unit_faults, units_of
 from neuroworld.fmri.confounds import read_nuisance
-from neuroworld.fmri.matching import check_own_atlas, schaefer_space, volume_space
 from neuroworld.fmri.parcellate import array_series
 from neuroworld.fmri.settings import Cleaning, Parcellation
-from neuroworld.fmri.spaces import NATIVE_SPACES, is_parcel_array
-from neuroworld.fmri.units import Units
+from neuroworld.fmri.spaces import (
+    NATIVE_SPACES,
+    check_own_atlas,
+    is_parcel_array,
+    schaefer_space,
+    volume_space,
+)
 
 _read_atlas_once = cache(read_atlas)
 

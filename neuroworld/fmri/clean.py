@@ -9,15 +9,24 @@ import pandas as pd
 
 from neuroworld.artefacts.rows import PARTITIONS
 from neuroworld.artefacts.scalers import BoldScaler
-from neuroworld.artefacts.series import Series
+from neuroworld.artefacts.series import MIN_VOLUMES, Series, is_dust, measure
 from neuroworld.errors import raise_faults
 from neuroworld.fmri.settings import Cleaning
-from neuroworld.fmri.units import MIN_VOLUMES, Units, is_dust, measure
 
 UNUSED = -1  # the partition of a volume that no split uses; others hold an index into PARTITIONS
 TRAIN = PARTITIONS.index("train")
 RESTART_S = 30.0  # a drift estimate older than this is no longer one
 RUN_RATIO, PARCEL_RATIO = 5.0, 100.0  # beyond these, a run or a parcel is in other units
+
+
+@dataclass(frozen=True)
+class Units:
+    """Medians by parcel, which spikes do not move."""
+
+    level: pd.Series
+    spread: pd.Series  # around the level, as a standard deviation
+    step: pd.Series  # from one volume to the next, which drift does not move either
+    precleaned: bool
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ OLD_NAMES = {
 }
 KEEPS = r"keep|kept|included?|good|valid"  # headers under which 1 keeps a volume
 CENSORS = r".*outlier.*|censored|excluded?|bad|spike.*|framewise_displacement|denoising"
+LEAST_KEPT = 0.25  # a list with no header that keeps less is more likely inverted than true
 FORMS = (
     "A censor list has a 0 or 1 for each volume, under the header `keep` if 1 keeps the volume or "
     "`outlier` if 1 censors it."
@@ -196,7 +197,7 @@ def _read_marks(table: pd.DataFrame, name: str) -> np.ndarray:
         if not marks.size or (marks.sum(axis=0) != 1).any():
             raise InputError(f"{name} has {marks.shape[1]} columns and no header. {FORMS}")
         return marks.sum(axis=1) == 0
-    if 2 * marks.sum() <= len(marks):
+    if marks.mean() < LEAST_KEPT:
         raise InputError(
             f"{name} would censor {(~marks).sum()} of {len(marks)} volumes, so its 1s may mark "
             f"the outliers. Say which. {FORMS}"

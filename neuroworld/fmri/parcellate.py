@@ -1,7 +1,7 @@
 """From BOLD runs, as images or arrays, to their raw parcel series."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,15 @@ from tqdm import tqdm
 
 from neuroworld.artefacts.manifest import read_manifests, write_manifest
 from neuroworld.artefacts.rows import Scan
-from neuroworld.artefacts.series import Series, read_series_provenance, write_series
+from neuroworld.artefacts.series import (
+    MIN_VOLUMES,
+    Series,
+    in_scanner_units,
+    is_dust,
+    measure,
+    read_series_provenance,
+    write_series,
+)
 from neuroworld.artefacts.stamps import stamped
 from neuroworld.artefacts.store import digest, file_digest, slug
 from neuroworld.artefacts.tsv import read_tsv
@@ -22,11 +30,19 @@ from neuroworld.fmri.arrays import ParcelArray, check_is_bold, in_parcel_order, 
 from neuroworld.fmri.atlas import Atlas, Grid, Volume, read_atlas, read_volume
 from neuroworld.fmri.bold import Bold, Tile, open_bold
 from neuroworld.fmri.confounds import Nuisance, Table, nuisance_of, read_nuisance
-from neuroworld.fmri.matching import Atlases, check_own_atlas
-from neuroworld.fmri.schaefer import FSLR_VERTICES, fslr_cortex, schaefer_size_in_name
+from neuroworld.fmri.schaefer import (
+    FSLR_SIZES,
+    FSLR_VERTICES,
+    fslr_cortex,
+    fslr_labels,
+    schaefer_size_in_name,
+)
 from neuroworld.fmri.settings import Parcellation
-from neuroworld.fmri.spaces import is_parcel_array
-from neuroworld.fmri.units import MIN_VOLUMES, in_scanner_units, is_dust, measure
+from neuroworld.fmri.spaces import (
+    check_own_atlas,
+    is_parcel_array,
+    schaefer_space,
+)
 from neuroworld.settings import Job
 
 log = logging.getLogger("neuroworld")
@@ -250,3 +266,37 @@ def parcel_means(
 def count_points(columns: np.ndarray, chosen: np.ndarray, n_parcels: int) -> np.ndarray:
     """How many of the chosen points each parcel has."""
     return np.bincount(columns[chosen & (columns >= 0)], minlength=n_parcels)
+
+
+class Atlases:
+    """`fetched` holds files by `<space>/<index>`; the space of a user's atlas is `own`."""
+
+    def __init__(self, fetched: Mapping[str, Path], settings: Parcellation) -> None:
+        self.fetched, self.settings = fetched, settings
+        self.loaded: dict[str, Atlas] = {}
+
+    def for_scan(self, scan: Scan, bold: Bold) -> Atlas:
+        settings = self.settings
+        if not settings.atlas_files:
+            return self.load(schaefer_space(scan, bold))
+        check_own_atlas(scan, bold, self.load("own"), settings.atlas_files, settings.atlas_space)
+        return self.load("own")
+
+    def load(self, space: str) -> Atlas:
+        if space not in self.loaded:
+            self.loaded[space] = self._read(space)
+        return self.loaded[space]
+
+    def absent(self, space: str) -> Sequence[Path]:
+        """The files to use for a space that was not fetched."""
+        raise InputError(
+            f"Some runs are on {space}, for which no atlas was fetched. Write `{space}` in a "
+            "`space` column of runs.tsv, and run the `fetch` target with internet access."
+        )
+
+    def _read(self, space: str) -> Atlas:
+        size = self.settings.schaefer_size
+        if space == "fsLR" and size in FSLR_SIZES:
+            return Atlas(f"schaefer{size}", None, fslr_labels(size), (FSLR_VERTICES, FSLR_VERTICES))
+        files = [file for name, file in self.fetched.items() if name.startswith(f"{space}/")]
+        return read_atlas(files or self.absent(space))

@@ -10,7 +10,6 @@ from neuroworld.artefacts.rows import PARTITIONS
 from neuroworld.artefacts.store import digest, file_stamp
 from neuroworld.config import Config
 from neuroworld.datasets.layouts import tables_and_faults
-from neuroworld.datasets.sources import extracted_stimuli
 from neuroworld.datasets.tables import cached, collecting
 from neuroworld.errors import listing, raise_faults
 from neuroworld.interpretation.terms import read_term_table, read_terms
@@ -168,7 +167,7 @@ def _needs(study: Study, volumes: int, parcels: int, film_s: Mapping[str, float]
     }
     flops, floats = 0.0, float(volumes * parcels * (1 + len(study.splits)))
     for modality, width in WIDTHS.items():
-        seconds = sum(film_s[s.name] for s in extracted_stimuli(study.tables, modality))
+        seconds = sum(film_s[s.name] for s in study.tables.extracted(modality))
         groups = len(getattr(study.config.features, modality).layers) - 1
         flops += seconds * flops_per_s[modality]
         floats += seconds * (video.hz if modality == "video" else ROWS_HZ) * groups * width

@@ -12,7 +12,6 @@ from neuroworld.artefacts.rows import Scan, Stimulus
 from neuroworld.artefacts.store import slug
 from neuroworld.config import Config
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.sources import extracted_stimuli, needed_files
 from neuroworld.datasets.tables import Tables
 from neuroworld.errors import InputError
 from neuroworld.fmri.settings import SCHAEFER, AtlasSource
@@ -71,7 +70,7 @@ class Study:
         """The user's files that jobs read."""
         if self.tables.generated:
             return list(self.tables.upstream)
-        named = {path for _, path in needed_files(self.tables)}
+        named = {path for _, path in self.tables.needed_files()}
         return sorted({*named, *filter(None, [self.tables.parcels])})
 
     def scans(self, subject: str) -> dict[str, Scan]:
@@ -124,7 +123,7 @@ class Study:
                 if table := stimulus.events.get(modality):
                     reduced = _only(stimulus, "video", "audio", "clip_s", events={modality: table})
                     batches.setdefault(modality, {}).setdefault("0", []).append(reduced)
-            for stimulus in extracted_stimuli(self.tables, modality):
+            for stimulus in self.tables.extracted(modality):
                 batch = str(count + zlib.crc32(stimulus.name.encode()) % count)
                 reduced = _only(stimulus, *BACKBONES[modality])
                 batches.setdefault(modality, {}).setdefault(batch, []).append(reduced)

@@ -14,11 +14,12 @@ from neuroworld.errors import InputError
 
 # Scanners often run on for a while after the movie; more than this suggests a wrong pairing.
 SLACK_S, SLACK_SHARE = 30.0, 0.05
-# A scan that ends sooner than this before its movie may have lost volumes anywhere.
-EARLY_S, EARLY_TR = 5.0, 2
-ANY_TIME_S = 86_400.0  # for a `run_on_s` that is not to be checked
 # Times that differ by less than this are the same instant, so rounding cannot cross a boundary.
 INSTANT_S = 1e-6
+LIKELY_CAUSES = (
+    "Is the TR or `features_hz` wrong, a time not in seconds, or an array transposed? Check the "
+    "pairing too."
+)
 
 
 @dataclass(frozen=True)
@@ -64,20 +65,12 @@ def intended_hz(hz: float, tr_s: float) -> float:
     return next(exact, hz) if decimals >= 2 and hz % 0.25 else hz
 
 
-def early_s(viewing: Viewing) -> float:
-    """How long before the end of its clip a scan may stop."""
-    return max(EARLY_S, EARLY_TR * viewing.tr_s, (viewing.stopped_early_s or 0) + viewing.tr_s)
-
-
-def place(
-    viewing: Viewing, volumes: int, stimulus_s: float | None, strict: bool = False
-) -> Placement:
+def place(viewing: Viewing, volumes: int, stimulus_s: float | None) -> Placement:
     """Match a viewing to its scan of `volumes` volumes; nothing is stretched.
 
     A volume belongs to the viewing that played at its midpoint, so that back-to-back clips
     never share one. `stimulus_s` is None when only a transcript or annotations describe it.
-    The scan must end about when the viewing does, since most wrong numbers show only in that.
-    Unless `strict`, a `duration_s` lets it go on; `check` decides whether that can be believed.
+    Whether the two end together is for `check` to judge.
     """
     tr_s, onset_s = viewing.tr_s, viewing.onset_s or 0.0
     start_s = viewing.stimulus_start_s or 0.0
@@ -95,35 +88,21 @@ def place(
 
     shown_s = min(played_s, left_s)
     first, end = volume_at(onset_s), volume_at(onset_s + shown_s)
-    spare_s, slack_s = scanned_s - shown_s, max(SLACK_S, SLACK_SHARE * played_s)
-    remedy = None
-    if end <= first or played_s > left_s + slack_s:
-        remedy = "Check the pairing too"
-    elif spare_s > max(slack_s, (viewing.run_on_s or 0) + tr_s) and (
-        strict or not viewing.duration_s
-    ):
-        remedy = (
-            "Check the pairing too. If the movie began later, give onset_s; if the scanner ran on "
-            f"after it, set `run_on_s: {math.ceil(spare_s)}`"
-        )
-    elif -spare_s > early_s(viewing):
-        remedy = (
-            "Check the pairing too. If volumes were deleted, as XCP-D does, list them as `censor`; "
-            "if the first ones were, make onset_s negative. If the scanner stopped early, give "
-            f"duration_s, or set `stopped_early_s: {math.ceil(-spare_s)}`"
-        )
-    if remedy:
-        length = "" if stimulus_s is None else f", which lasts {stimulus_s:.1f} s"
-        raise InputError(
-            f"{viewing.scan.bold[0]} (subject {viewing.subject}, run {viewing.run}) lasts "
-            f"{volumes * tr_s:.1f} s ({volumes} volumes at a TR of {tr_s:g} s), but from "
-            f"{onset_s:g} s on is to hold {played_s:.1f} s of '{viewing.stimulus}'{length}. Is the "
-            "TR or `features_hz` wrong, a time not in seconds, or an array transposed, so that its "
-            f"rows are not time? {remedy}."
-        )
+    if end <= first or played_s > left_s + max(SLACK_S, SLACK_SHARE * played_s):
+        length = "" if stimulus_s is None else f"It lasts {stimulus_s:.1f} s. "
+        raise misfit(viewing, volumes, played_s, f"{length}{LIKELY_CAUSES}")
     require_within_limits(f"'{viewing.stimulus}' in {viewing.scan.bold[0]}", start_s + shown_s)
     film_start_s = start_s + first * tr_s + viewing.start_time_s - onset_s
     return Placement(first, end - first, film_start_s, (start_s, start_s + shown_s), tr_s)
+
+
+def misfit(viewing: Viewing, volumes: int, played_s: float, remedy: str) -> InputError:
+    return InputError(
+        f"{viewing.scan.bold[0]} (subject {viewing.subject}, run {viewing.run}) lasts "
+        f"{volumes * viewing.tr_s:.1f} s ({volumes} volumes at a TR of {viewing.tr_s:g} s), but "
+        f"from {viewing.onset_s or 0:g} s on is to hold {played_s:.1f} s of '{viewing.stimulus}'. "
+        f"{remedy}"
+    )
 
 
 def pool_to_bins(

@@ -25,7 +25,7 @@ from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.errors import InputError, reading
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.protocol import Request
-from neuroworld.fmri.matching import Atlases
+from neuroworld.fmri.parcellate import Atlases
 from neuroworld.fmri.schaefer import schaefer_files
 from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.hardware import choose_device

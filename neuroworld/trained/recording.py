@@ -14,7 +14,7 @@ import pandas as pd
 
 from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
 from neuroworld.artefacts.samples import Samples
-from neuroworld.artefacts.series import Series
+from neuroworld.artefacts.series import Series, in_scanner_units
 from neuroworld.datasets.layouts import completed
 from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.table import named_scan, plain_name, stimulus_of
@@ -24,7 +24,6 @@ from neuroworld.errors import InputError, listing, raise_faults
 from neuroworld.fmri.arrays import ParcelArray, as_parcel_array, open_array
 from neuroworld.fmri.parcellate import array_series, parcellate_scan
 from neuroworld.fmri.spaces import is_parcel_array
-from neuroworld.fmri.units import in_scanner_units
 from neuroworld.trained.bundle import Bundle, File
 
 log = logging.getLogger("neuroworld")

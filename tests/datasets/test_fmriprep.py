@@ -218,13 +218,11 @@ def test_rows_that_name_one_file(copy, tmp_path, rows, viewings):
         assert [(v.onset_s, v.stimulus_start_s, v.duration_s) for v in found] == viewings
 
 
-def test_later_events_explain_a_long_scan(copy, tmp_path):
+def test_an_events_duration_explains_a_long_scan(copy, tmp_path):
+    for index, path in enumerate(sorted(copy.glob("sub-01/func/*_events.tsv"))):
+        mocks.tsv(path, [{"onset": 0, "duration": 16, "stim_file": f"films/film{index}.mp4"}])
     study = dataset(copy, "MNI152NLin2009cAsym", subjects=["sub-01"])
-    for rows, check, said in ((2, summary_of, "5 viewings"), (1, faults_of, "`run_on_s: 38`")):
-        for index, path in enumerate(sorted(copy.glob("sub-01/func/*_events.tsv"))):
-            film = {"onset": 0, "duration": 16, "stim_file": f"films/film{index}.mp4"}
-            mocks.tsv(path, [film, {"onset": 16, "duration": 38}][:rows])
-        assert said in check(tmp_path, study)
+    assert "5 viewings" in summary_of(tmp_path, study)
 
 
 def test_a_folders_layout_is_recognised(raw, tmp_path):

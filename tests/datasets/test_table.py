@@ -54,6 +54,9 @@ def test_a_header_in_words_is_read_and_other_columns_are_ignored(study, tmp_path
     others = ["age", "sex", "task", "trial", "site", "notes", "season", "place", "group", "date"]
     others += ["censored", "outliers"]
     edit(study, "runs", **dict.fromkeys(others, "41"))
+    edit(study, "runs", run_order="1", repetition="2", delay="3", session_time="am", tr="")
+    edit(study, "runs", start_time="14:32:05", comments="fine, 1.5 h", condition="intact")
+    study |= {"tr": 1.5}
     assert tables_of(tmp_path, study).viewings[0].onset_s is None
     edit(study, "runs", **{"Onset (s)": "1.5", "onset": "7"})
     edit(study, "stimuli", **dict.fromkeys(["duration", "title", "video_id", "event_count"], "7"))
@@ -180,7 +183,7 @@ def test_a_run_may_differ_a_little_from_its_movie(study, tmp_path, volumes, fits
     np.save(study["root"] / "bold/01_0.npy", mocks.signal("other", volumes, 5, [10]))
     if not fits:
         assert "line 2: " in (message := faults_of(tmp_path, study)) and "pairing" in message
-        edit(study, "runs", run_on_s={2: "60"})
+        edit(study, "runs", duration_s={2: "60"})
     assert "12 viewings" in summary_of(tmp_path, study)
     flashes, spikes = flashes_and_spikes(study_of(tmp_path, study))
     assert flashes[0] == spikes[0] == 10

@@ -54,6 +54,11 @@ def test_a_doubtful_list_is_refused(tmp_path, lines, fault):
         volumes_to_keep(text(tmp_path / "censor.txt", *lines), "the run", 30)
 
 
+def test_heavy_censoring_needs_no_header():
+    keep = np.arange(30) % 3 == 0
+    np.testing.assert_array_equal(volumes_to_keep(keep.astype(int), "", 30), keep)
+
+
 def test_a_header_lets_a_list_censor_most_of_a_run():
     np.testing.assert_array_equal(volumes_to_keep(pd.Series(~KEEP, name="keep"), "", 30), ~KEEP)
 

@@ -46,24 +46,10 @@ def test_a_run_of_nearly_the_films_length_is_trimmed_at_its_end(volumes, kept):
     assert (placement.first, placement.count, placement.film_start_s) == (0, kept, 0)
 
 
-@pytest.mark.parametrize("volumes", [10, 80])
-def test_a_run_of_another_length_is_a_wrong_pairing(volumes):
+@pytest.mark.parametrize("times", [{"onset_s": 12000}, {"duration_s": 60000}])
+def test_a_viewing_outside_its_scan_or_its_film_is_refused(times):
     with pytest.raises(InputError, match=r"bold\.nii.*Check the pairing"):
-        place(viewing(), volumes, 60)
-
-
-@pytest.mark.parametrize("times", [{"onset_s": 0}, {"duration_s": 60}, {"stimulus_start_s": 0}])
-def test_no_time_in_the_row_excuses_a_scanner_that_ran_on(times):
-    with pytest.raises(InputError, match="`run_on_s: 60`"):
-        place(viewing(**times), 80, 60, strict=True)
-    assert place(viewing(run_on_s=60, **times), 80, 60, strict=True).count == 40
-
-
-@pytest.mark.parametrize("remedy", [{"stopped_early_s": 9}, {"duration_s": 51}])
-def test_a_short_scan_must_be_explained(remedy):
-    with pytest.raises(InputError, match=r"`censor`.*`stopped_early_s: 9`"):
-        place(viewing(onset_s=0), 34, 60)
-    assert place(viewing(**remedy), 34, 60).count == 34
+        place(viewing(**times), 40, 60)
 
 
 def test_an_onset_explains_a_long_run():
@@ -75,7 +61,7 @@ def test_an_onset_explains_a_long_run():
 def test_back_to_back_clips_share_no_volume_and_skip_none(seed):
     onsets = np.cumsum([3, *np.random.default_rng(seed).uniform(20, 70, 5)])
     clips = [
-        place(viewing(tr_s=0.719, onset_s=onset, run_on_s=500), 600, length)
+        place(viewing(tr_s=0.719, onset_s=onset), 600, length)
         for onset, length in zip(onsets, np.diff(onsets), strict=False)
     ]
     assert [clip.first for clip in clips[1:]] == [clip.first + clip.count for clip in clips[:-1]]
