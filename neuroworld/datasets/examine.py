@@ -146,8 +146,7 @@ class Examination:
                 rest_s, ended_s = max(rest_s, onset_s - ended_s), onset_s + end_s - start_s
                 allowed_s = rest_s if viewing is rows[-1] else math.inf
                 found.require_end_fits(viewing, info, end_s - start_s, allowed_s)
-                if info.looks_transposed:
-                    self._require_upright(viewing, info)
+                found.require_upright(viewing, info)
                 self.placements[viewing] = place(viewing, info.volumes, found.used_s)
                 found.shown[viewing] = self.placements[viewing].shown_s
         for earlier, later in pairwise(row for row in rows if row in self.placements):
@@ -158,19 +157,6 @@ class Examination:
                     f"{later.onset_s or 0:g} s, while '{earlier.stimulus}' is playing. Check the "
                     "onsets and durations."
                 )
-
-    def _require_upright(self, viewing: Viewing, info: ScanInfo) -> None:
-        """Where an array would be long enough both ways round, only its values tell."""
-        found, turned = self._lengths[viewing.stimulus], replace(info, volumes=info.columns or 0)
-        try:
-            start_s, end_s = place(viewing, turned.volumes, found.whole_s).shown_s
-            found.require_end_fits(viewing, turned, end_s - start_s, viewing.onset_s or 0)
-        except InputError:
-            return
-        raise InputError(
-            f"{viewing.scan.bold[0]} seems transposed: it is smoother across than down. Save one "
-            "row per volume, or name its parcels in a header or in parcels.tsv."
-        )
 
     def _compare_scans(self) -> None:
         tables = self.tables

@@ -38,7 +38,7 @@ EARLY_S, EARLY_TR = 5.0, 2  # a scan that ends sooner before its clip may have l
 MOST_UNSEEN = 15
 # So many entries of a table, all within this share of its stimulus, are in doubt.
 MINUTES_ENTRIES, MINUTES_SHARE = 3, 0.02
-DENSE_ENTRIES, EARLY_SHARE = 20, 0.75
+DENSE_ENTRIES, EARLY_SHARE = 10, 0.75
 VOUCH = "If all is right as it is, give the stimulus's whole length in a `length_s` column."
 
 
@@ -234,6 +234,17 @@ class Lengths:
         }
         fitting = (how for how, s in scans_s.items() if abs(s - onset_s - played_s) <= tr_s)
         return next(fitting, None)
+
+    def require_upright(self, viewing: Viewing, scan: "ScanInfo") -> None:
+        """Where an array's columns fit its clip as well as its rows do, only its values tell."""
+        clip_s = viewing.duration_s or self.extent_s - (viewing.stimulus_start_s or 0)
+        end = ((viewing.onset_s or 0) + clip_s) / viewing.tr_s
+        as_well = clip_s <= 0 or abs((scan.columns or 0) - end) <= abs(scan.volumes - end)
+        if scan.looks_transposed and as_well:
+            raise InputError(
+                f"{viewing.scan.bold[0]} seems transposed: it is smoother across than down. Save "
+                "one row per volume, or name its parcels in a header or in parcels.tsv."
+            )
 
     def require_timelines_fit(self, trusted: Collection[str]) -> None:
         """Words or events in other units end much sooner or later than their stimulus.

@@ -23,6 +23,7 @@ from neuroworld.fmri.spaces import TEXT_SUFFIXES
 
 MAX_PARCELS, MAX_VALUES = 10_000, 50_000_000
 COUNTER = r"|unnamed: \d+|index|tr|time.*|onset.*|seconds?|(frame|scan|vol|volume)s?"  # as a header
+CONFOUND = r"(trans|rot)_[xyz].*|framewise_?displacement|(std_)?dvars|global_?signal"
 
 
 @dataclass(frozen=True)
@@ -124,8 +125,10 @@ def _rising(values: np.ndarray) -> np.ndarray:
 
 
 def check_is_bold(array: ParcelArray) -> None:
-    """Refuse an index or a time among columns that have no names, and a connectivity matrix."""
+    """Refuse a confound or an unnamed index or time among the columns, and a connectome."""
     values = array.values
+    if strays := [name for name in array.header if re.fullmatch(CONFOUND, name, re.I)]:
+        raise InputError(f"{array.path}: '{strays[0]}' is no parcel. Move it to `confounds`.")
     if len(counters := np.flatnonzero(_rising(values))):
         raise InputError(
             f"{array.path}: column {counters[0] + 1} rises in every row, so it is an index or a "

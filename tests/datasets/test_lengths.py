@@ -148,6 +148,17 @@ def test_words_or_events_may_end_early_or_outlast_a_stated_part(study, tmp_path,
         assert "5 viewings" in summary_of(tmp_path, study)
 
 
+def test_a_dozen_events_show_a_wrong_tr(study, tmp_path):
+    describe(study, "events")
+    for film in range(FILMS):
+        mocks.tsv(
+            study["root"] / f"{film}.tsv", {"onset": 25 * np.arange(12), "duration": film + 9}
+        )
+    assert "5 viewings" in summary_of(tmp_path, study)
+    edit(study, "runs", tr="2.5")
+    assert "Check the TR" in faults_of(tmp_path, study)
+
+
 def test_events_in_volumes_are_caught_beside_features(study, tmp_path):
     describe(study, "events", 1 / 1.5, keep_features=True)
     assert "not minutes or volumes" in faults_of(tmp_path, study)
@@ -188,6 +199,12 @@ def test_transposed_arrays(study, tmp_path, parcels):
     for path in paths:
         np.save(path, np.load(path).T)
     assert "transposed" in faults_of(tmp_path, study)
+
+
+def test_neighbouring_parcels_may_be_alike_where_the_rows_fit_better(study, tmp_path):
+    for path in study["root"].glob("bold/*"):
+        np.save(path, mocks.signal(path.name, VOLUMES, 21, []).repeat(10, axis=1))
+    assert "5 viewings" in summary_of(tmp_path, study)
 
 
 @pytest.mark.parametrize("times", [{}, {"stimulus_start_s": "0", "duration_s": "300"}])

@@ -8,7 +8,7 @@ from neuroworld.artefacts.rows import Scan
 from neuroworld.errors import InputError
 from neuroworld.fmri.confounds import MOTION, read_nuisance
 from neuroworld.fmri.settings import Parcellation
-from tests.fmri.builders import text
+from tests.fmri.builders import series_of, text
 
 VOLUMES = 100
 
@@ -113,3 +113,9 @@ def test_faulty_tables_are_named(tmp_path, table):
     }.items():
         with pytest.raises(InputError, match=f"timeseries.tsv.*{fault}"):
             read_nuisance(scan_with(tmp_path, faulty), VOLUMES, Parcellation())
+
+
+def test_a_confound_among_the_parcels_is_refused():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)))
+    with pytest.raises(InputError, match="'trans_x' is no parcel"):
+        series_of(table.set_axis(["V1", "MT", "trans_x"], axis=1))
