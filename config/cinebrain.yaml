@@ -1,4 +1,4 @@
-# CineBrain with the paper's settings. docs/studies.md describes the two forms of its fMRI.
+# CineBrain with the paper's TR, lag and backbones. docs/studies.md describes its two forms of fMRI.
 # The whole-cortex form is on ModelScope, as CineBrain_fMRI_CIFTI.
 results: results
 datasets:

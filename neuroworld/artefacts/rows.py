@@ -1,5 +1,6 @@
 """The rows of the two tables that every layout yields."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -33,8 +34,27 @@ class Scan(Row):
         return (self.bold[0] / f"{first}.npy", self.bold[0] / f"{stop - 1}.npy")
 
     @property
+    def beside(self) -> tuple[Path, ...]:
+        """Files that no row names, but that are read if they lie beside one that it does."""
+        found = [
+            outliers_beside(self.bold[0]),
+            self.confounds and self.confounds.with_suffix(".json"),
+        ]
+        for path in filter(None, (*self.bold, self.mask)):
+            if split := re.fullmatch(r"(.+)\.(img|BRIK)(\.gz)?", path.name):
+                found += [path.with_name(split[1] + ending) for ending in (".hdr", ".mat", ".HEAD")]
+        return tuple(path for path in found if path and path.is_file())
+
+    @property
     def files(self) -> tuple[Path, ...]:
-        return (*self.bold_files, *filter(None, (self.mask, self.confounds, self.censor)))
+        named = filter(None, (self.mask, self.confounds, self.censor))
+        return (*self.bold_files, *named, *self.beside)
+
+
+def outliers_beside(bold: Path) -> Path | None:
+    """Where XCP-D lists the volumes of a run that it deleted or interpolated."""
+    stem = re.split(r"_(?:hemi|space|atlas|seg|res|den|stat|desc)-", bold.name)[0]
+    return bold.with_name(f"{stem}_outliers.tsv") if stem.startswith("sub-") else None
 
 
 class Viewing(Row):

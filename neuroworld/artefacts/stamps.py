@@ -31,8 +31,10 @@ def stamped(value: Any, made_in: tuple[str, ...] = ()) -> Any:
 
     Files in the folders `made_in`, which end in a slash, are other jobs' outputs and get no stamp.
     """
+    if isinstance(value, Scan):
+        value = dict(value) | {"bold": (*value.bold_files, *value.beside)}
     if isinstance(value, BaseModel):
-        value = dict(value) | ({"bold": value.bold_files} if isinstance(value, Scan) else {})
+        value = dict(value)
     if isinstance(value, dict):
         return {key: stamped(item, made_in) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from neuroworld.artefacts.rows import Scan
+from neuroworld.artefacts.rows import Scan, outliers_beside
 from neuroworld.artefacts.user_table import numbers, read_text, read_user_table
 from neuroworld.errors import InputError, listing, reading
 from neuroworld.fmri.arrays import read_numbers
@@ -171,8 +171,10 @@ def _components(table: pd.DataFrame, path: Path | str) -> tuple[str, ...]:
 
 def volumes_to_keep(source: Table, run: Path | str, rows: int) -> np.ndarray:
     """(T,) bool. It is longer than the run's `rows` if the censored volumes were deleted."""
-    if source is None and (source := _xcpd_outliers(run)) is None:
-        return np.ones(rows, bool)
+    if source is None:
+        source = outliers_beside(run) if isinstance(run, Path) else None
+        if not (source and source.exists() and "framewise_displacement" in read_text(source)):
+            return np.ones(rows, bool)
     if isinstance(source, Path):
         name, table = str(source), read_numbers(source, ids=False)
     else:
@@ -210,12 +212,3 @@ def _flags(table: pd.DataFrame, name: str) -> np.ndarray:
     if len(strays := cells[(cells != 0) & (cells != 1)]):
         raise InputError(f"{name} holds '{str(strays[0]).removesuffix('.0')}'. {FORMS}")
     return cells.astype(bool)
-
-
-def _xcpd_outliers(run: Path | str) -> Path | None:
-    """XCP-D deletes or interpolates the outliers of a run, and lists them beside it."""
-    if isinstance(run, str) or not run.name.startswith("sub-"):
-        return None
-    stem = re.split(r"_(?:hemi|space|atlas|seg|res|den|stat|desc)-", run.name)[0]
-    path = run.with_name(f"{stem}_outliers.tsv")
-    return path if path.exists() and "framewise_displacement" in read_text(path) else None

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from neuroworld.artefacts.rows import Scan
+from neuroworld.artefacts.stamps import stamped
 from neuroworld.errors import InputError
 from neuroworld.fmri.checks import inspect_scan
 from neuroworld.fmri.confounds import volumes_to_keep
@@ -84,6 +85,21 @@ def test_xcpds_outliers_are_found_and_deleted_rows_go_back_in_place(tmp_path, de
     np.testing.assert_array_equal(series.values[KEEP], VALUES[KEEP])
     info = inspect_scan(Scan(bold=(bold,)), Parcellation())
     assert (info.volumes, info.restored) == (30, 4 * deleted)
+
+
+def test_a_list_that_appears_beside_a_run_makes_its_series_again(tmp_path):
+    np.save(bold := tmp_path / "sub-1_task-a_space-fsLR_timeseries.npy", VALUES)
+    assert run_jobs(tmp_path, bold)[1].keep.all()
+    text(tmp_path / "sub-1_task-a_outliers.tsv", *FORMS["XCP-D"])
+    np.testing.assert_array_equal(run_jobs(tmp_path, bold)[1].keep, KEEP)
+
+
+@pytest.mark.parametrize("name", ["a.hdr", "a.mat", "mask+tlrc.HEAD", "confounds.json"])
+def test_a_file_that_is_read_beside_a_scan_is_part_of_its_stamp(tmp_path, name):
+    named = {"mask": tmp_path / "mask+tlrc.BRIK.gz", "confounds": tmp_path / "confounds.tsv"}
+    scan = Scan(bold=(tmp_path / "a.img",), **named)
+    before = stamped(scan)
+    assert text(tmp_path / name, "new") in scan.files and stamped(scan) != before
 
 
 def test_row_numbers_that_skip_are_refused_without_a_list(tmp_path):
