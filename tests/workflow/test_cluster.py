@@ -13,7 +13,7 @@ import psutil
 import pytest
 import torch
 
-from neuroworld.jobs.run import gpu_lock
+from neuroworld.jobs.recipe import gpu_lock
 from tests.workflow.sandbox import PROJECT, Sandbox
 
 pytestmark = pytest.mark.xdist_group("workflow")

@@ -16,8 +16,7 @@ import torch
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
-from neuroworld.jobs.recipe import is_finished
-from neuroworld.jobs.run import run_job
+from neuroworld.jobs.recipe import is_finished, run_job
 from neuroworld.models import neuroworld, neuroworld_plus
 from neuroworld.training import loop
 from tests.workflow.sandbox import edited, merged

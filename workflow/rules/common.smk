@@ -16,8 +16,7 @@ from neuroworld.jobs import figures
 from neuroworld.jobs.check import check_changes, check_studies, open_studies
 from neuroworld.jobs.outputs import finished_outputs, lock_results, output_paths
 from neuroworld.jobs.project import checkpoints
-from neuroworld.jobs.recipe import write_recipe
-from neuroworld.jobs.run import logged_faults
+from neuroworld.jobs.recipe import logged_faults, write_recipe
 from neuroworld.models.catalogue import MODELS
 from neuroworld.packaged import PACKAGE, ROOT
 

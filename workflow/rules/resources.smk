@@ -4,8 +4,7 @@ import psutil
 from snakemake.utils import available_cpu_count
 
 from neuroworld.artefacts.weights import read_weights
-from neuroworld.jobs.recipe import listed_files
-from neuroworld.jobs.run import gpu_cards
+from neuroworld.jobs.recipe import gpu_cards, listed_files
 
 LARGE_MB = 500  # below this, a second thread slows training down
 MAX_MINUTES = 24 * 60  # partitions refuse more; a longer job resumes in its retry

@@ -2,6 +2,6 @@
 
 import sys
 
-from neuroworld.jobs.run import run_job
+from neuroworld.jobs.recipe import run_job
 
 sys.exit(run_job(snakemake))  # noqa: F821
