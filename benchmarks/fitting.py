@@ -1,12 +1,13 @@
 """Fit and score a model in memory, with the workflow's own code."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neuroworld.artefacts.rows import Partition
-from neuroworld.artefacts.samples import Samples
+from neuroworld.artefacts.samples import Samples, read_samples
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.intervals import resample
 from neuroworld.evaluation.score import score_forecast
@@ -14,10 +15,18 @@ from neuroworld.models.base import Forecaster
 from neuroworld.models.fitting import fit_model
 from neuroworld.settings import Compute
 
+Sides = Mapping[Partition, Samples]
+
+
+def read_sides(folder: Path) -> Sides:
+    """`train` and `val` from a split's folder of samples."""
+    names: tuple[Partition, ...] = ("train", "val")
+    return {name: read_samples(folder / f"{name}.safetensors") for name in names}
+
 
 def fitted(
     name: str,
-    sides: Mapping[Partition, Samples],
+    sides: Sides,
     changes: dict[str, Any] | None = None,
     seed: int = 0,
 ) -> Forecaster:

@@ -5,6 +5,7 @@ ratio of 1 to 4. Both validate after every epoch.
 """
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
@@ -22,9 +23,11 @@ from neuroworld.models.base import build
 from neuroworld.models.neuroworld import Model
 from neuroworld.settings import Compute
 from neuroworld.training.corpus import Corpus, Query
-from neuroworld.training.loop import Session, rate_factor
+from neuroworld.training.loop import Session, Task, rate_factor
 from neuroworld.training.settings import Schedule
-from neuroworld.world.ldl import rollout_probe
+from neuroworld.world.ldl import dynamics_task
+from neuroworld.world.lrd import readout_task
+from neuroworld.world.model import WorldModel
 
 SIZES = {
     "small": Study(subjects=8, parcels=267, features=80, runs=(4, 1, 1), volumes=481),
@@ -86,10 +89,16 @@ def _plain_training(
             forecast[subjects == subject] = decoder(states[subjects == subject], subject)
         return (forecast - bold[:, 1:]).square()[query.lagged(lag_tr)[1]].mean()
 
-    def run(
-        module: nn.Module, loss: Callable[..., Tensor], judge: Callable, schedule: Schedule
-    ) -> float:
-        optimiser = torch.optim.AdamW(module.parameters(), schedule.learning_rate)
+    def run(task: Task, loss: Callable[..., Tensor], judge: Callable, schedule: Schedule) -> float:
+        module, groups = task.module, defaultdict(list)
+        assert task.pace
+        for name, weights in module.named_parameters():
+            groups[task.pace(name, weights)].append(weights)
+        rate, decay = schedule.learning_rate, schedule.weight_decay
+        optimiser = torch.optim.AdamW(
+            {"params": group, "lr": rate * pace.rate, "weight_decay": decay * pace.decay}
+            for pace, group in groups.items()
+        )
         steps = schedule.epochs * len(loader)
         rates = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: rate_factor(step, steps, schedule.warmup_steps)
@@ -109,18 +118,13 @@ def _plain_training(
                 judge()
         return total / len(loader)
 
-    def probe() -> tuple[Tensor, float]:
-        windows = (
-            side.validation_windows(WINDOW, world.history_tr, False) for side in (train, val)
-        )
-        return rollout_probe(world.roll_out, *windows)
-
-    run(world, ldl, probe, world.settings.schedule)
-    with torch.no_grad():
-        decoder.head.shared.weight.copy_(probe()[0].T)
-    return run(
-        decoder, lrd, lambda: [lrd(*b) for b in batches(held_out)], model.settings.readout.schedule
-    )
+    assert isinstance(world, WorldModel)
+    world.encoder.start_at_whitening(train, world.settings.whitening)
+    dynamics, readout = dynamics_task(world, train, val), model.settings.readout
+    run(dynamics, ldl, dynamics.validate, world.settings.schedule)
+    # Only its paces are used, so a few windows will do.
+    task = readout_task(world, decoder, readout.model_copy(update={"stride_tr": 10**6}), train, val)
+    return run(task, lrd, lambda: [lrd(*batch) for batch in batches(held_out)], readout.schedule)
 
 
 def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
@@ -128,11 +132,13 @@ def compare(size: Literal["small", "large"], scratch: Path) -> list[Comparison]:
     sides = simulate(study)
     train, val = Corpus(sides["train"], device), Corpus(sides["val"], device)
     epochs = {"dynamics": LDL_EPOCHS, "readout": 4 * LDL_EPOCHS}
-    changes = {stage: {"schedule": {"epochs": count}} for stage, count in epochs.items()}
+    changes = {
+        stage: {"stride_tr": WINDOW, "schedule": {"epochs": count}}
+        for stage, count in epochs.items()
+    }
     model = build("neuroworld", train.info, changes).to(device)
     assert isinstance(model, Model)
     twin = copy.deepcopy(model)
-    twin.world.encoder.start_at_whitening(train, twin.world.settings.whitening)
     session = Session(0, choose_dtype(Compute(), device) == torch.bfloat16)
 
     def our_training() -> float:

@@ -1,4 +1,5 @@
-# Algonauts 2025 with the paper's settings. docs/studies.md says how to get the data.
+# Algonauts 2025 with the paper's lag, backbones and splits, and past-only features.
+# paper.yaml follows the paper throughout. docs/studies.md says how to get the data.
 results: results
 datasets:
   algonauts:

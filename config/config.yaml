@@ -13,10 +13,10 @@ features:
 models: [neuroworld, neuroworld-plus, persistence, ar, arx]
 horizons: [20]
 
-# Minutes of data need far shorter schedules than the paper's.
+# Far shorter schedules than the paper's, to keep the demo quick.
 model_settings:
   neuroworld:
     dynamics:
-      schedule: {epochs: 20, warmup_steps: 10}
+      schedule: {epochs: 2, learning_rate: 0.0003, warmup_steps: 20}
     readout:
-      schedule: {epochs: 20, warmup_steps: 20}
+      schedule: {epochs: 6, learning_rate: 0.005, warmup_steps: 20}

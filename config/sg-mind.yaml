@@ -1,4 +1,4 @@
-# SG-MIND with the paper's settings: CBIG's fsaverage6 files, five clips a run.
+# SG-MIND with the paper's TR, lag and backbones: CBIG's fsaverage6 files, five clips a run.
 # docs/studies.md shows the two tables to write.
 results: results
 datasets:

@@ -1,7 +1,7 @@
 """A network's weights, with what it takes to build that network again."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,16 +49,21 @@ def write_network(path: Path, network: Network, provenance: Header) -> None:
 
 def read_network(path: Path) -> Network:
     arrays, header = read_arrays(path, KIND, VERSION)
-    if header["version"] == 1 and "world.penalties" in arrays:
-        arrays = _from_version_1(arrays)
     info = StudyInfo.from_json(header["shape"])
-    return Network(header["model"], header["settings"], info, arrays, header["log"])
+    network = Network(header["model"], header["settings"], info, arrays, header["log"])
+    return _from_version_1(network) if header["version"] == 1 else network
 
 
-def _from_version_1(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _from_version_1(network: Network) -> Network:
+    if network.model == "brainvista":
+        return replace(network, settings=network.settings | {"token_lags": 0, "token_share": 0.8})
+    if network.model not in ("neuroworld", "neuroworld-plus"):
+        return network
+    # Both had one architecture, around a closed-form core. Their settings say which parts are on.
+    arrays = dict(network.arrays)
     response, dynamics = map(np.array, arrays.pop("world.penalties"))
     renamed = {"world.response.penalty": response, "world.dynamics.penalty": dynamics}
     for name, array in arrays.items():
         old = next((start for start in RENAMED if name.startswith(start)), "")
         renamed[RENAMED.get(old, "") + name.removeprefix(old)] = array
-    return renamed
+    return replace(network, model="neuroworld-plus", arrays=renamed)

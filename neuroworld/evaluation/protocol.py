@@ -35,10 +35,6 @@ class Request:
     known: int
     steps: int
 
-    @property
-    def seed(self) -> int:
-        return self.origin
-
 
 def _unbroken(valid: np.ndarray, most: int) -> np.ndarray:
     """For each volume, the length of the unbroken valid stretch that ends there, up to `most`."""
@@ -77,7 +73,8 @@ def one_steps(samples: Samples, context_tr: int) -> list[Request]:
 
 def whole_runs(samples: Samples) -> list[Request]:
     """One rollout through each run, from its first volume."""
-    return [Request(i, 0, 1, segment.volumes - 1) for i, segment in enumerate(samples.segments)]
+    steps = (segment.volumes - 1 for segment in samples.segments)
+    return [Request(index, 0, 1, count) for index, count in enumerate(steps) if count]
 
 
 def steps_ahead(samples: Samples, requests: Iterable[Request]) -> np.ndarray:

@@ -10,11 +10,11 @@ from operator import add
 import torch
 from torch import Tensor
 
-from neuroworld.artefacts.samples import StudyInfo
+from neuroworld.artefacts.samples import AVERAGE, StudyInfo
 from neuroworld.linear.ridge import Moments, Spectrum, eigen, fit_ridge, half_decades
 from neuroworld.models.base import Forecaster
 from neuroworld.models.catalogue import Fixed
-from neuroworld.training.corpus import AVERAGE, Corpus, Query
+from neuroworld.training.corpus import Corpus, Query
 from neuroworld.training.loop import Session
 
 # Far steps share a map, which is nearly zero by then; past the last band the forecast is the mean.

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from neuroworld.artefacts.network import Network, read_network, write_network
-from neuroworld.artefacts.samples import Samples, StudyInfo
+from neuroworld.artefacts.samples import AVERAGE, Samples, StudyInfo
 from neuroworld.artefacts.store import Header
 from neuroworld.errors import InputError
 from neuroworld.models.catalogue import MODELS, settings_of
 from neuroworld.samples.align import volumes_in
-from neuroworld.training.corpus import AVERAGE, Corpus, Query, decorrelation, single_query
+from neuroworld.training.corpus import Corpus, Query, decorrelation, single_query
 from neuroworld.training.loop import Session
 
 FILTER_SPAN_S = 40.0

@@ -1,11 +1,12 @@
 """Every forecaster's name, settings and traits. The Snakefile reads this: no torch here."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import (
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     create_model,
@@ -14,7 +15,7 @@ from pydantic import (
 
 from neuroworld.settings import Settings
 from neuroworld.training.settings import Probability, Schedule, Size, Transformer
-from neuroworld.world.settings import Dynamics, Readout
+from neuroworld.world.settings import Dynamics, Latent, Readout
 
 
 class Fixed(Settings):
@@ -28,10 +29,12 @@ class Linear(Settings):
 
 class Encoding(Settings):
     transformer: Transformer = Transformer(dropout=0.3)
-    context_s: PositiveFloat = 30.0
+    context_s: PositiveFloat = 16.0
     """How far back attention reaches."""
     modality_dropout: Probability = 0.3
-    schedule: Schedule = Schedule(epochs=15, learning_rate=3e-4, weight_decay=0.1)
+    subject_decay: NonNegativeFloat = 1.0
+    """The weight decay of subjects' corrections to the head, as a multiple of the schedule's."""
+    schedule: Schedule = Schedule(epochs=3, learning_rate=1e-3, weight_decay=0.1)
 
 
 class Gating(Encoding):
@@ -40,16 +43,25 @@ class Gating(Encoding):
 
 
 class Tokens(Settings):
-    transformer: Transformer = Transformer()
+    transformer: Transformer = Transformer(blocks=1)
     tokenizer_hidden: Size = "auto"
     """`auto` is twice a network's parcels, up to 768."""
     window_tr: int = Field(default=20, ge=2)
+    tokenizer_dropout: Probability = 0.0
+    token_share: PositiveFloat = 1.0
+    """Token dimensions for each parcel."""
+    token_lags: NonNegativeInt = 1
+    """Steps that a linear skip path reads. The published model has none."""
+    offset_sd: NonNegativeFloat = 3.0
+    """Of the initial offset to brain tokens, which keeps layer norm from blowing up faint ones."""
+    network_decay: NonNegativeFloat = 10.0
+    """The transformer's weight decay, as a multiple of the schedule's."""
     stimulus_dropout: Probability = 0.5
-    tokenizer_schedule: Schedule = Schedule(epochs=15, learning_rate=2e-3)
-    schedule: Schedule = Schedule(epochs=15, learning_rate=5e-4, weight_decay=0.1)
+    tokenizer_schedule: Schedule = Schedule(epochs=8, learning_rate=6e-3)
+    schedule: Schedule = Schedule(epochs=3, learning_rate=1e-3, weight_decay=0.1)
 
 
-class PlusDynamics(Dynamics):
+class PlusDynamics(Latent):
     """Stage 1 of `neuroworld-plus`."""
 
     stimulus_history_s: NonNegativeFloat = 40.0
@@ -76,18 +88,47 @@ class PlusReadout(Readout):
 class Plus(Settings):
     dynamics: PlusDynamics = PlusDynamics(
         whitening=0.5,
-        latent_lags="auto",
+        stride_tr=20,
+        sigreg_weight=0.1,
+        sigreg_directions=128,
         schedule=Schedule(epochs=30, learning_rate=2e-3, batch_size=32, patience=3),
     )
     readout: PlusReadout = PlusReadout(
-        trunk_hidden=0, schedule=Schedule(epochs=0, learning_rate=1e-3)
+        trunk_hidden=0, stride_tr=20, schedule=Schedule(epochs=0, learning_rate=1e-3)
     )
 
 
-_OFF = ("relevance", "adaptation", "subject_responses", "subject_dynamics", "free_running")
-_PLAIN = Plus(
-    dynamics=PlusDynamics.model_validate({"stimulus_history_s": 0} | dict.fromkeys(_OFF, False)),
-    readout=PlusReadout(step_gains=False),
+class World(Settings):
+    dynamics: Dynamics = Dynamics()
+    readout: Readout = Readout()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_closed_form_parts(cls, values: Any) -> Any:
+        for stage, field in Plus.model_fields.items():
+            given = values.get(stage) if isinstance(values, dict) else None
+            only_plus = dict(field.default).keys() - dict(cls.model_fields[stage].default)
+            if isinstance(given, dict) and (moved := sorted(only_plus & given.keys())):
+                raise ValueError(
+                    f"only neuroworld-plus has {stage}.{', '.join(moved)}. Move your settings to "
+                    "`neuroworld-plus`; docs/models.md lists those that make it 0.1.0's neuroworld"
+                )
+        return values
+
+    @model_validator(mode="after")
+    def _require_a_readout(self) -> Self:
+        if not self.readout.schedule.epochs:
+            raise ValueError(
+                "the decoder is learnt, so readout.schedule.epochs must be 1 or more. "
+                "For a closed-form readout, use neuroworld-plus"
+            )
+        return self
+
+
+_MIRAGE = Gating(
+    transformer=Transformer(dropout=0.5),
+    modality_dropout=0,
+    schedule=Schedule(epochs=3, learning_rate=3e-4, weight_decay=0.1),
 )
 
 
@@ -101,26 +142,39 @@ class Entry:
 
 
 MODELS = {
-    "neuroworld": Entry("models.neuroworld_plus", _PLAIN, two_stage=True),
+    "neuroworld": Entry("models.neuroworld", World(), two_stage=True),
     "neuroworld-plus": Entry("models.neuroworld_plus", Plus(), two_stage=True),
     "linear": Entry("models.linear", Linear(), closed_form=True),
     "tribe": Entry("models.tribe", Encoding()),
-    "mirage": Entry("models.mirage", Gating()),
+    "mirage": Entry("models.mirage", _MIRAGE),
     "brainvista": Entry("models.brainvista", Tokens()),
     "persistence": Entry("models.persistence", Fixed(), closed_form=True, sees_stimulus=False),
     "ar": Entry("models.ar", Fixed(), closed_form=True, sees_stimulus=False),
     "arx": Entry("models.arx", Fixed(), closed_form=True),
 }
 
+_SCHEDULE = {"epochs": 15, "learning_rate": 1e-4}
 _TRIBE = {
     "transformer": {"width": 3072, "blocks": 8, "heads": 8, "dropout": 0.0},
     "context_s": 149.0,
-    "schedule": {"learning_rate": 1e-4, "weight_decay": 0.0},
+    "modality_dropout": 0.3,
+    "subject_decay": 1.0,
+    "schedule": _SCHEDULE | {"weight_decay": 0.0},
 }
 PUBLISHED: dict[str, Any] = {
     "tribe": _TRIBE,
-    "mirage": _TRIBE | {"queries": 24, "schedule": {"learning_rate": 1e-4, "weight_decay": 0.01}},
-    "brainvista": {"transformer": {"width": 256, "blocks": 4, "heads": 8}, "tokenizer_hidden": 768},
+    "mirage": _TRIBE | {"queries": 24, "schedule": _SCHEDULE | {"weight_decay": 0.01}},
+    "brainvista": {
+        "transformer": {"width": 256, "blocks": 4, "heads": 8},
+        "tokenizer_hidden": 768,
+        "tokenizer_dropout": 0.1,
+        "token_share": 0.8,
+        "token_lags": 0,
+        "offset_sd": 0.0,
+        "network_decay": 1.0,
+        "tokenizer_schedule": {"epochs": 15, "learning_rate": 2e-3},
+        "schedule": {"epochs": 15, "learning_rate": 5e-4},
+    },
 }
 
 

@@ -8,12 +8,12 @@ from operator import add
 import torch
 from torch import Tensor
 
-from neuroworld.artefacts.samples import StudyInfo
+from neuroworld.artefacts.samples import AVERAGE, StudyInfo
 from neuroworld.linear.lags import MAX_INPUTS, boxcars, filtered, leading_axes
 from neuroworld.linear.ridge import Spectrum, half_decades
 from neuroworld.models.base import Forecaster
 from neuroworld.models.catalogue import Linear
-from neuroworld.training.corpus import AVERAGE, Corpus, Query
+from neuroworld.training.corpus import Corpus, Query
 from neuroworld.training.loop import Session
 
 PENALTIES = half_decades(0, 7)

@@ -1,6 +1,5 @@
 """NeuroWorld as the paper has it: a world model learnt by LDL, read out by LRD."""
 
-from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroworld.artefacts.samples import Samples, StudyInfo
+from neuroworld.artefacts.samples import AVERAGE, Samples, StudyInfo
 from neuroworld.linear.ridge import Moments, best_penalty, half_decades
 from neuroworld.models.base import Forecaster, build
-from neuroworld.training.corpus import AVERAGE, Corpus, Query
+from neuroworld.training.corpus import Corpus, Query
 from neuroworld.training.layers import PerSubject
 from neuroworld.training.loop import Session, train_module
+from neuroworld.world.ldl import dynamics_task
 from neuroworld.world.lrd import Decoder, RolledOut, readout_task
-from neuroworld.world.model import LatentModel
+from neuroworld.world.model import LatentModel, WorldModel
 
 FOLDS, MOST_ROLLOUTS = 5, 1000  # for a new person's head
 # A few minutes of data mix a person's traits with their state at the time, and cross-validation
@@ -30,24 +30,25 @@ class Model(Forecaster):
         self.decoder = Decoder(info, self.world.latents, settings.readout.trunk_hidden)
         self.context_tr, self.history_tr = settings.dynamics.window_tr, self.world.history_tr
 
-    @abstractmethod
-    def new_world(self) -> LatentModel: ...
+    def new_world(self) -> LatentModel:
+        return WorldModel(self.info, self.settings.dynamics)
 
     def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
         """Both stages in one call; the workflow runs them as the rules `ldl` and `lrd`."""
         self.fit_dynamics(train, val, session)
         self.fit_readout(train, val, session)
 
-    @abstractmethod
     def fit_dynamics(self, train: Corpus, val: Corpus, session: Session) -> None:
         """Stage 1. It may change only `world`, and read only the settings' `dynamics`."""
+        world, settings = self.world, self.settings.dynamics
+        assert isinstance(world, WorldModel)
+        world.encoder.start_at_whitening(train, settings.whitening)
+        train_module(dynamics_task(world, train, val), settings.schedule, session)
 
     def fit_readout(self, train: Corpus, val: Corpus, session: Session) -> None:
         """Stage 2."""
-        settings = self.settings.readout
-        if settings.schedule.epochs:
-            task = readout_task(self.world.eval(), self.decoder, settings, train, val)
-            train_module(task, settings.schedule, session)
+        task = readout_task(self.world.eval(), self.decoder, self.settings.readout, train, val)
+        train_module(task, self.settings.readout.schedule, session)
 
     def forecast(self, query: Query) -> Tensor:
         return self.decoder(self.world.roll_out(query), query.subject)
@@ -82,8 +83,6 @@ class Model(Forecaster):
 
         They have no `val`, so the penalty is cross-validated over stretches of their data.
         """
-        if not self.settings.readout.schedule.epochs:  # then all subjects share one head
-            return
         rolled = RolledOut(self.world, corpus, corpus.starts(1 + len(corpus.rows) // MOST_ROLLOUTS))
         hidden = self.decoder.trunk(rolled.states)
         errors = corpus.bold[rolled.rows] - self.decoder.head(hidden, subject)

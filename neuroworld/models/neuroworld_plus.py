@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from neuroworld.artefacts.samples import StudyInfo
-from neuroworld.linear.dynamics import LatentDynamics
-from neuroworld.linear.gains import Rollout, StepGains
+from neuroworld.linear.dynamics import LatentDynamics, Rollout, StepGains
 from neuroworld.linear.response import Runs, StimulusResponse
 from neuroworld.linear.ridge import Moments
 from neuroworld.models import neuroworld
@@ -23,6 +22,7 @@ from neuroworld.training.layers import autoregress, width_for, zeroed
 from neuroworld.training.loop import Session, Task, train_module
 from neuroworld.training.transformer import AdaLN, Cache, CausalTransformer
 from neuroworld.world import ldl
+from neuroworld.world.lrd import readout_task
 from neuroworld.world.model import LatentModel
 
 GAIN_HORIZON, GAIN_BATCH = 64, 32  # far enough into the last band of steps
@@ -100,7 +100,7 @@ class HybridWorld(LatentModel):
         maps, cache = self.dynamics.maps(query.subject), Cache()
         latents, known = self.encoder(query.prefix), query.prefix.shape[1]
         intrinsic, states = latents - evoked[:, :known], [latents[:, -1:]]
-        conditions = modulation.split([known] + [1] * (query.horizon - 1), 1)
+        conditions = query.by_step(modulation)
         for condition, next_evoked in zip(conditions, evoked[:, known:].split(1, 1), strict=True):
             rest = self.remainder(latents, condition, cache)[:, -1:]
             newest = autoregress(intrinsic, maps, 1) + rest
@@ -151,13 +151,16 @@ class Model(neuroworld.Model):
                     for part in starts.split(GAIN_BATCH)
                 )
                 world.gains.fit(((part, world.iterate(part.query)) for part in windows), head)
-        super().fit_readout(train, val, session)
+        if (settings := self.settings.readout).schedule.epochs:
+            task = readout_task(world, self.decoder, settings, train, val)
+            train_module(replace(task, pace=None, keeps_start=True), settings.schedule, session)
 
     def add_subject(self, subject: int, corpus: Corpus) -> None:
         runs = self.world.runs(corpus)
         self.world.response.add_subject(subject, runs)
         self.world.dynamics.add_subject(subject, runs)
-        super().add_subject(subject, corpus)
+        if self.settings.readout.schedule.epochs:  # otherwise all subjects share one head
+            super().add_subject(subject, corpus)
 
     def _remainder_task(self, train: Corpus, val: Corpus) -> Task:
         """With `free_running`, Eq. 7 on its own rollouts. Otherwise LDL, of all that is shared."""
@@ -165,10 +168,6 @@ class Model(neuroworld.Model):
         for name, weights in world.named_parameters():
             shared = "personal" not in name and "subject_maps" not in name
             weights.requires_grad_("remainder" in name if settings.free_running else shared)
-
-        def batches(generator: torch.Generator) -> list[Batch]:
-            starts = train.starts(settings.stride_tr, generator)
-            return train.batches(starts, settings.schedule.batch_size, world.personal, generator)
 
         def loss(batch: Batch) -> Tensor:
             windows = train.windows(batch, settings.window_tr + 1, world.history_tr)
@@ -182,7 +181,8 @@ class Model(neuroworld.Model):
                 return self._rollout_error(train, val)()
             return self._probe(train, val)[1]
 
-        return Task("LDL", world, batches, loss, ldl.validator(world, val, error))
+        epoch = train.epoch(settings.stride_tr, settings.schedule.batch_size, world.personal)
+        return Task("LDL", world, epoch, loss, ldl.validator(world, val, error))
 
     def _probe(self, train: Corpus, val: Corpus) -> tuple[Tensor, float]:
         world = self.world

@@ -9,7 +9,7 @@ from neuroworld.models.catalogue import Encoding
 from neuroworld.samples.align import volumes_in
 from neuroworld.training.corpus import Batch, Corpus, Query
 from neuroworld.training.layers import SubjectHead, width_for
-from neuroworld.training.loop import Session, Task, train_module
+from neuroworld.training.loop import Pace, Session, Task, train_module
 from neuroworld.training.transformer import CausalTransformer
 
 
@@ -45,13 +45,17 @@ class Model(Forecaster):
 
     def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
         schedule = self.settings.schedule
-
-        def batches(rng: torch.Generator) -> list[Batch]:
-            return train.batches(train.starts(self.window_tr, rng), schedule.batch_size, True, rng)
+        epoch = train.epoch(
+            min(self.window_tr, train.auto_stride), schedule.batch_size, personal=True
+        )
 
         def error(batch: Batch) -> Tensor:
             windows = train.windows(batch, self.window_tr + 1, self.history_tr)
             return windows.error(self.forecast(windows.query))
 
-        task = Task(self.name, self, batches, error, lambda: self.judge(val, self.window_tr))
+        def pace(name: str, _: Tensor) -> Pace:
+            personal = name.startswith(("head.weight", "head.bias"))
+            return Pace(decay=self.settings.subject_decay if personal else 1)
+
+        task = Task(self.name, self, epoch, error, lambda: self.judge(val, self.window_tr), pace)
         train_module(task, schedule, session)

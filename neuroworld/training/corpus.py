@@ -3,7 +3,7 @@
 `Corpus.query` builds every query, for training, scoring and live forecasts alike.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,11 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroworld.artefacts.samples import PADDING, Samples, Segment, StudyInfo
+from neuroworld.artefacts.samples import AVERAGE, PADDING, Samples, Segment, StudyInfo
+from neuroworld.training.settings import Size
 
-AVERAGE = -1  # the subject index that asks for the average person
 # Enough held-out windows to rank epochs and penalties; more would only cost time.
 VALIDATION_WINDOWS, VALIDATION_BATCH = 1000, 256
+# A short study gets overlapping windows, so that an epoch still has enough steps.
+EPOCH_WINDOWS, MAX_STRIDE = 1600, 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Query:
     def horizon(self) -> int:
         return self.positions - self.prefix.shape[1] + 1
 
+    def by_step(self, values: Tensor) -> Sequence[Tensor]:
+        """(B, positions, ...) as a rollout reads it: the prefix's at once, then one at a time."""
+        return values.split([self.prefix.shape[1]] + [1] * (self.horizon - 1), 1)
+
     def lagged(self, lag_tr: int) -> tuple[Tensor, Tensor]:
         """The stimulus and its mask, shifted so that position t holds bin t - `lag_tr`."""
         span = slice(self.history_tr - lag_tr, self.history_tr - lag_tr + self.positions)
@@ -50,6 +56,9 @@ class Query:
 class Batch(NamedTuple):
     subject: int  # AVERAGE when the windows come from several
     starts: Tensor  # (B,) rows of the corpus
+
+
+Epoch = Callable[[torch.Generator], Sequence[Batch]]  # draws one epoch's batches
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,7 @@ class Corpus:
         self.stimulus, self.shown = tensor(samples.stimulus), tensor(samples.shown)
         self.observed = tensor(samples.observed)
         self.rows = torch.arange(len(self.bold), device=device)
+        self.auto_stride = min(MAX_STRIDE, max(1, len(self.rows) // EPOCH_WINDOWS))
         self.segment = per_volume(list(range(len(segments))))
         self.subject = per_volume([s.subject for s in segments])
         self.first_row = per_volume([s.row for s in segments])
@@ -101,11 +111,12 @@ class Corpus:
         rows = self.bin_row.unique()
         return rows[self.shown[rows]]
 
-    def starts(self, stride: int, generator: torch.Generator | None = None) -> Tensor:
+    def starts(self, stride: Size, generator: torch.Generator | None = None) -> Tensor:
         """Rows at which windows begin: every `stride`-th valid volume that has a successor.
 
         With a generator, each run gets a random phase, so that epochs see different windows.
         """
+        stride = self.auto_stride if stride == "auto" else stride
         usable = self.valid & (self.rows + 1 < self.end_row)
         earlier = usable.cumsum(0) - usable.long()
         rank = earlier - earlier[self.first_row]
@@ -130,6 +141,9 @@ class Corpus:
         if generator is None:
             return batches
         return [batches[i] for i in torch.randperm(len(batches), generator=generator)]
+
+    def epoch(self, stride: Size, size: int, personal: bool) -> Epoch:
+        return lambda rng: self.batches(self.starts(stride, rng), size, personal, rng)
 
     def validation_batches(self, stride: int, personal: bool) -> list[Batch]:
         """A fixed, even sample of windows: denser than `stride` only when there are few."""

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
-from neuroworld.artefacts.samples import StudyInfo
-from neuroworld.training.corpus import AVERAGE
+from neuroworld.artefacts.samples import AVERAGE, StudyInfo
+from neuroworld.training.loop import Pace
 from neuroworld.training.settings import Transformer
+from neuroworld.training.transformer import Cache
+
+DECAY_PER_INPUT = 600.0
 
 
 class PerSubject(nn.Module):
@@ -57,10 +61,10 @@ class ByNetwork(nn.Module):
 
 
 def autoregress(states: Tensor, maps: Sequence[Tensor], outputs: int) -> Tensor:
-    """The linear forecast of the next state, at the last `outputs` positions of (B, T, d).
+    """The linear forecast of the next state, at the last `outputs` positions of (B, T, width).
 
     A rollout starts with fewer states than lags, so `maps[k]` is for when k + 1 are known. It is
-    ((k + 1) × d, d), newest state first.
+    ((k + 1) × width, d), newest state first.
     """
     end, parts = states.shape[1], []
     position = end - outputs
@@ -71,6 +75,50 @@ def autoregress(states: Tensor, maps: Sequence[Tensor], outputs: int) -> Tensor:
         parts.append(torch.cat(recent, -1) @ maps[order - 1])
         position = stop
     return torch.cat(parts, 1)
+
+
+@dataclass
+class Memory:
+    """What a rollout carries from one step to the next."""
+
+    cache: Cache = field(default_factory=Cache)  # of its transformer
+    maps: list[Tensor] = field(default_factory=list)  # of its skip path
+    recent: list[Tensor] = field(default_factory=list)  # what the skip path last read
+
+
+class SkipPath(nn.Module):
+    """A learnt linear path from the last `lags` states, and any inputs beside them, to the next.
+
+    Each state mostly predicts itself, so the diagonal has weights of its own, which do not decay.
+    """
+
+    def __init__(self, states: int, inputs: int, lags: int) -> None:
+        super().__init__()
+        orders = range(1, lags + 1)
+        self.diagonal = nn.ParameterList(torch.zeros(order, states) for order in orders)
+        self.dense = nn.ParameterList(torch.zeros(order, states, states) for order in orders)
+        self.drive = nn.Parameter(torch.zeros(lags, inputs, states))
+
+    def forward(self, states: Tensor, inputs: Tensor, memory: Memory) -> Tensor:
+        """Its forecast at each of (B, T) new positions; `memory` moves on."""
+        memory.maps = memory.maps or [
+            torch.cat([dense + diagonal.diag_embed(), self.drive[: len(dense)]], 1).flatten(0, 1)
+            for dense, diagonal in zip(self.dense, self.diagonal, strict=True)
+        ]
+        steps = torch.cat([*memory.recent, torch.cat([states, inputs], -1)], 1)
+        memory.recent = [steps[:, -len(memory.maps) :]]
+        return autoregress(steps, memory.maps, states.shape[1])
+
+    def pace(self, name: str, volumes: int) -> Pace | None:
+        """Its maps between states have further to go than a network's weights."""
+        if "skip.diagonal" in name:
+            return Pace(rate=30, decay=0)
+        return Pace(5, ridge_decay(self.drive.shape[2], volumes)) if "skip.dense" in name else None
+
+
+def ridge_decay(inputs: int, volumes: float) -> float:
+    """A linear map's `Pace.decay`. Like a ridge penalty, it follows its inputs per volume."""
+    return DECAY_PER_INPUT * inputs / max(1, volumes)
 
 
 def zeroed(layer: nn.Linear) -> nn.Linear:

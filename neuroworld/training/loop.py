@@ -5,11 +5,12 @@ import math
 import signal
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,13 +19,14 @@ from tqdm import tqdm
 from neuroworld.artefacts.arrays import read_arrays, write_arrays
 from neuroworld.artefacts.store import Header
 from neuroworld.errors import InputError
-from neuroworld.training.corpus import Batch
+from neuroworld.training.corpus import Batch, Epoch
 from neuroworld.training.settings import Schedule
 
 log = logging.getLogger("neuroworld")
 
 KIND, VERSION = "checkpoint", 1
 MAX_GRADIENT_NORM = 1.0
+MAX_SHRINKAGE = 0.5  # of a weight in one step: a stronger decay would overshoot zero
 
 State = tuple[dict[str, Tensor], Header]
 
@@ -80,15 +82,24 @@ class Session:
             signal.signal(signal.SIGTERM, previous)
 
 
+class Pace(NamedTuple):
+    """A parameter's learning rate and weight decay, as multiples of the schedule's."""
+
+    rate: float = 1.0
+    decay: float = 1.0
+
+
 @dataclass(frozen=True)
 class Task:
     """What to train, and on what."""
 
     stage: str  # names it in the log and in checkpoints
     module: nn.Module  # those of its parameters that require a gradient are trained
-    batches: Callable[[torch.Generator], Sequence[Batch]]  # one epoch's, in order
+    batches: Epoch
     loss: Callable[[Batch], Tensor]
     validate: Callable[[], dict[str, float]]  # `val_loss`, and anything else worth logging
+    pace: Callable[[str, Tensor], Pace] | None = None  # from a parameter's name and value
+    keeps_start: bool = True  # if no epoch does better on `val`
 
 
 @dataclass
@@ -120,9 +131,10 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
     weights = {name: p for name, p in module.named_parameters() if p.requires_grad}
     parameters = list(weights.values())
     device = parameters[0].device
-    optimiser = torch.optim.AdamW(
-        parameters, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
-    )
+    paced = defaultdict(list)
+    for name, parameter in weights.items():
+        paced[task.pace(name, parameter) if task.pace else Pace()].append(parameter)
+    optimiser = torch.optim.AdamW([{"params": group} for group in paced.values()], fused=True)
     progress, best, offloading = Progress(), _copy(weights), False
 
     def batches(epoch: int) -> Sequence[Batch]:
@@ -160,7 +172,8 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
                 f"The {task.stage} loss is not finite in epoch {progress.epoch}. Lower its "
                 "`learning_rate`, or set compute.precision to float32."
             )
-        if losses[1] < progress.rows[progress.best_epoch]["val_loss"]:
+        first = progress.epoch == 1 and not task.keeps_start
+        if first or losses[1] < progress.rows[progress.best_epoch]["val_loss"]:
             progress.best_epoch = progress.epoch
             best.update(_copy(weights))
 
@@ -190,7 +203,10 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
             module.train()
             for batch in batches(progress.epoch)[progress.batch :]:
                 factor = rate_factor(progress.step, steps, schedule.warmup_steps)
-                optimiser.param_groups[0]["lr"] = schedule.learning_rate * factor
+                for pace, group in zip(paced, optimiser.param_groups, strict=True):
+                    group["lr"] = pace.rate * schedule.learning_rate * factor
+                    most = MAX_SHRINKAGE / schedule.learning_rate / max(1, pace.rate)
+                    group["weight_decay"] = min(most, pace.decay * schedule.weight_decay)
                 loss_sum += backward(batch)
                 nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
                 optimiser.step()

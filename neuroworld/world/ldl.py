@@ -2,22 +2,42 @@
 
 from collections.abc import Callable, Iterable
 
+import torch
 from torch import Tensor
 
 from neuroworld.errors import InputError
 from neuroworld.linear.ridge import Moments, fit_ridge, half_decades
-from neuroworld.training.corpus import Corpus, Query, Windows
-from neuroworld.world.model import LatentModel
-from neuroworld.world.sigreg import effective_rank, sigreg
+from neuroworld.training.corpus import Batch, Corpus, Query, Windows
+from neuroworld.training.loop import Pace, Task
+from neuroworld.world.model import LatentModel, WorldModel
 
+KNOTS, LAST_KNOT = 17, 3.0
 COLLAPSED_RANK = 1.5
 PROBE_VOLUMES = 20_000
+SHORT_FILM_S = 4500.0  # with more film than this, the weight decay of the networks falls
 
 
 def prediction_loss(predicted: Tensor, latents: Tensor, counted: Tensor) -> Tensor:
     """Eq. 7: the squared distance to the next latent, over the (B, T) positions that count."""
     distance = (predicted - latents[:, 1:]).square().sum(-1)
     return (distance * counted).sum() / counted.sum().clamp(min=1)
+
+
+def sigreg(latents: Tensor, directions: int, counted: Tensor) -> Tensor:
+    """Eq. 8, SIGReg: the Epps-Pulley statistic of (N, d) latents, over random directions.
+
+    It is about 1.052 for standard normal latents, and 0.402 N for constant ones. `counted` (N,)
+    masks samples out.
+    """
+    with torch.autocast(latents.device.type, enabled=False):  # bfloat16 makes it spike
+        axes = torch.randn(directions, latents.shape[1], device=latents.device)
+        projections = torch.nn.functional.normalize(axes, dim=1) @ latents.float().T
+        knots = torch.linspace(0, LAST_KNOT, KNOTS, device=latents.device)
+        angles, normal = projections[:, None] * knots[:, None], torch.exp(-(knots**2) / 2)
+        count = counted.sum().clamp(min=1)
+        real, imaginary = angles.cos() @ (counted / count), angles.sin() @ (counted / count)
+        distance = ((real - normal).square() + imaginary.square()) * normal
+        return 2 * count * torch.trapezoid(distance, knots).mean()  # doubled for negative knots
 
 
 def ldl_loss(world: LatentModel, windows: Windows) -> Tensor:
@@ -29,6 +49,30 @@ def ldl_loss(world: LatentModel, windows: Windows) -> Tensor:
     regulariser = sigreg(latents.flatten(0, 1), settings.sigreg_directions, windows.valid.flatten())
     weight = settings.sigreg_weight * world.latents
     return prediction_loss(predicted, latents, counted) + weight * regulariser
+
+
+def dynamics_task(world: WorldModel, train: Corpus, val: Corpus) -> Task:
+    """Minimise Eq. 9. A batch mixes subjects."""
+    settings, history_tr = world.settings, world.history_tr
+    epoch = train.epoch(settings.stride_tr, settings.schedule.batch_size, personal=False)
+
+    def loss(batch: Batch) -> Tensor:
+        return ldl_loss(world, train.windows(batch, settings.window_tr + 1, history_tr))
+
+    def error() -> float:
+        fitting = train.validation_windows(settings.window_tr, history_tr, personal=False)
+        judging = val.validation_windows(settings.window_tr, history_tr, personal=False)
+        return rollout_probe(world.roll_out, fitting, judging)[1]
+
+    def pace(name: str, weights: Tensor) -> Pace:
+        if name.startswith("encoder"):
+            return Pace(rate=settings.encoder_rate, decay=0)
+        skip_pace = world.predictor.skip.pace(name, train.info.train_volumes)
+        # All subjects see the same film, so it is the film that the networks can memorise.
+        decay = 100 * SHORT_FILM_S / max(SHORT_FILM_S, train.info.train_film_s)
+        return skip_pace or Pace(decay=decay if weights.ndim > 1 else 0)
+
+    return Task("LDL", world, epoch, loss, validator(world, val, error), pace, keeps_start=False)
 
 
 def validator(
@@ -51,6 +95,14 @@ def validator(
         return {"val_loss": error(), "effective_rank": ranks[-1]}
 
     return validate
+
+
+def effective_rank(latents: Tensor) -> float:
+    """The exponential of the entropy of the (N, d) latents' variance spectrum; 0 if constant."""
+    variances = torch.linalg.eigvalsh(torch.atleast_2d(latents.T.cov()).double()).clamp(min=0)
+    if variances.sum() < 1e-10:
+        return 0.0
+    return float(torch.special.entr(variances / variances.sum()).sum().exp())
 
 
 def rollout_probe(

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.training.corpus import VALIDATION_BATCH, Batch, Corpus, masked_error, mean_loss
-from neuroworld.training.layers import SubjectHead, residual_branch
-from neuroworld.training.loop import Task
+from neuroworld.training.layers import SubjectHead, residual_branch, ridge_decay
+from neuroworld.training.loop import Pace, Task
 from neuroworld.world.model import LatentModel
 from neuroworld.world.settings import Readout
 
@@ -60,10 +60,21 @@ def readout_task(
     judged = val.validation_batches(world.settings.window_tr, personal=True)
     fitting = RolledOut(world, train, train.starts(settings.stride_tr))
     judging = RolledOut(world, val, torch.cat([batch.starts for batch in judged]))
+
+    def pace(name: str, _: Tensor) -> Pace:
+        volumes, subjects = train.info.train_volumes, len(train.info.subjects)
+        if name.startswith("head.shared"):
+            return Pace(decay=ridge_decay(world.latents, volumes))
+        if name.startswith("head"):  # a subject's correction: small, and from their volumes alone
+            return Pace(rate=0.3, decay=ridge_decay(3 * world.latents, volumes / subjects))
+        return Pace(decay=ridge_decay(20 * world.latents, volumes))
+
     return Task(
         "LRD",
         decoder,
         lambda rng: train.batches(fitting.starts, settings.schedule.batch_size, True, rng),
         lambda batch: fitting.loss(decoder, batch),
         lambda: {"val_loss": mean_loss(judged, lambda batch: judging.loss(decoder, batch))},
+        pace,
+        keeps_start=False,
     )

@@ -9,7 +9,7 @@ import torch
 
 import neuroworld.models
 from benchmarks.fitting import rollout_draws
-from neuroworld.artefacts.samples import write_samples
+from neuroworld.artefacts.samples import AVERAGE, write_samples
 from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.audit import audit_model
@@ -17,7 +17,6 @@ from neuroworld.models import fitting
 from neuroworld.models.base import build, load
 from neuroworld.models.catalogue import MODELS, Fit, ModelSettings
 from neuroworld.settings import Job
-from neuroworld.training.corpus import AVERAGE
 from tests.models.quick import QUICK, query, quick, sides, trained
 
 every_model = pytest.mark.parametrize("name", MODELS)
@@ -26,7 +25,7 @@ every_model = pytest.mark.parametrize("name", MODELS)
 def test_the_catalogue_knows_every_model_file():
     files = {f"models.{path.stem}" for path in Path(neuroworld.models.__file__).parent.glob("*.py")}
     shared = {"models.__init__", "models.base", "models.catalogue", "models.fitting"}
-    assert files - shared == {entry.module for entry in MODELS.values()} | {"models.neuroworld"}
+    assert files - shared == {entry.module for entry in MODELS.values()}
 
 
 @every_model

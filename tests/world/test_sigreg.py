@@ -1,7 +1,13 @@
 import pytest
 import torch
 
-from neuroworld.world.sigreg import effective_rank, sigreg
+from neuroworld.world import ldl
+from neuroworld.world.ldl import effective_rank
+
+
+def sigreg(latents, directions, counted=None):
+    everything = torch.ones(len(latents), dtype=bool)
+    return ldl.sigreg(latents, directions, everything if counted is None else counted)
 
 
 @pytest.fixture(autouse=True)

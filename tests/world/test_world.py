@@ -1,19 +1,22 @@
 import copy
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+import yaml
 
 from benchmarks.fitting import fitted
 from benchmarks.rollout import uncached
 from neuroworld.errors import InputError
+from neuroworld.models.base import load
 from neuroworld.models.catalogue import ModelSettings
 from neuroworld.training.corpus import Batch, Corpus
 from neuroworld.training.loop import Session, Task, rate_factor, train_module
 from neuroworld.training.settings import Schedule
-from neuroworld.world.ldl import ldl_loss, rollout_probe, validator
+from neuroworld.world.ldl import effective_rank, ldl_loss, rollout_probe, validator
 from neuroworld.world.lrd import readout_task
-from neuroworld.world.sigreg import effective_rank
 from tests.models.quick import TINY, WORLD, query, sides, trained
 
 both = pytest.mark.parametrize("name", ["neuroworld", "neuroworld-plus"])
@@ -24,7 +27,8 @@ def stirred(name):
     model = copy.deepcopy(trained(name))
     torch.manual_seed(0)
     with torch.no_grad():
-        for layer in (model.world.remainder.leave, model.world.remainder.adaln):
+        network = model.world.predictor if name == "neuroworld" else model.world.remainder
+        for layer in (network.leave, network.adaln):
             layer.weight.normal_(std=0.1)
     return model
 
@@ -104,6 +108,75 @@ def test_a_fitted_model_has_the_val_loss_and_rank_that_its_log_says_it_kept():
     assert effective_rank(model.world.encoder(val.bold)) == kept["LDL"]["effective_rank"] > 10
     task = readout_task(model.world, model.decoder, model.settings.readout, train, val)
     assert task.validate()["val_loss"] == kept["LRD"]["val_loss"]
+
+
+def test_all_of_it_is_learnt_from_a_start_that_knows_only_the_covariance_of_volumes():
+    train, val = sides()["train"], sides()["val"]
+    rng = np.random.default_rng(0)
+    shuffled = replace(
+        train, bold=rng.permutation(train.bold), stimulus=rng.permutation(train.stimulus)
+    )
+    unfitted = WORLD | {"dynamics": WORLD["dynamics"] | {"schedule": {"epochs": 0}}}
+    start, blind = (
+        fitted("neuroworld", {"train": samples, "val": val}, unfitted).world
+        for samples in (train, shuffled)
+    )
+    for part in ("action_encoder", "predictor"):
+        states = (getattr(world, part).state_dict() for world in (start, blind))
+        torch.testing.assert_close(*states, atol=0, rtol=0)
+    assert not start.roll_out(query(start)).any()
+    learnt = trained("neuroworld").world.state_dict()
+    assert not any(learnt[name].equal(value) for name, value in start.state_dict().items())
+
+
+def test_the_start_is_not_kept_even_when_no_epoch_beats_it():
+    layer, session, losses = torch.nn.Linear(1, 1), Session(), iter([1.0, 3.0, 2.0, 4.0])
+    task = Task(
+        "test",
+        layer,
+        lambda _: [None],
+        lambda _: layer.bias.sum(),
+        lambda: {"val_loss": next(losses)},
+        keeps_start=False,
+    )
+    train_module(task, Schedule(epochs=3, learning_rate=0.1), session)
+    assert [row["epoch"] for row in session.log if row["kept"]] == [2]
+
+
+def test_without_sigreg_the_latent_shrinks():
+    def spread(weight):
+        changes = {"sigreg_weight": weight, "encoder_rate": 1.0}
+        model = fitted("neuroworld", sides(), WORLD | {"dynamics": WORLD["dynamics"] | changes})
+        return model.latents(sides()["val"].bold).std()
+
+    assert spread(0) < 0.7 and 0.8 < spread(2) < 1.2
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        {"dynamics": {"relevance": True}},
+        {"dynamics": {"stimulus_history_s": 40, "free_running": False}},
+        {"readout": {"step_gains": True}},
+        {"readout": {"schedule": {"epochs": 0}}},
+    ],
+)
+def test_settings_of_closed_form_parts_are_sent_to_neuroworld_plus(old):
+    with pytest.raises(ValueError, match="neuroworld-plus"):
+        ModelSettings(neuroworld=old)
+    assert ModelSettings(**{"neuroworld-plus": old})
+
+
+def test_the_manuals_settings_for_the_old_model_are_those_that_it_was_stored_with():
+    root = Path(__file__).parents[2]
+    block = (root / "docs/models.md").read_text(encoding="utf-8").split("```yaml")[1]
+    ours = ModelSettings(**yaml.safe_load(block.split("```")[0])["model_settings"])
+    old = load(root / "tests/released/0.1.0/models/neuroworld/weights.safetensors")
+    assert old.name == "neuroworld-plus"
+    sizes = {"schedule", "transformer", "encoder_hidden", "trunk_hidden", "sigreg_directions"}
+    shortened = {"dynamics": sizes, "readout": sizes}  # the stored model is tiny
+    expected = old.settings.model_dump(exclude=shortened)
+    assert ours.of(old.name).model_dump(exclude=shortened) == expected
 
 
 def test_a_nonlinear_encoder_trains():
