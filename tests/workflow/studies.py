@@ -10,7 +10,7 @@ SIDES = {"a": "train", "b": "train", "c": "val", "d": "test", "e": "test"}
 
 
 def schedules(epochs):
-    stage = {"schedule": {"epochs": epochs, "warmup_steps": 2, "batch_size": 2}}
+    stage = {"stride_tr": 20, "schedule": {"epochs": epochs, "warmup_steps": 2, "batch_size": 2}}
     return {"neuroworld": {"dynamics": stage, "readout": stage}}
 
 
