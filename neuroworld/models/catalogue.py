@@ -28,11 +28,11 @@ class Linear(Settings):
 
 
 class Encoding(Settings):
-    transformer: Transformer = Transformer(dropout=0.3)
+    transformer: Transformer = Transformer()
     context_s: PositiveFloat = 16.0
     """How far back attention reaches."""
     modality_dropout: Probability = 0.3
-    subject_decay: NonNegativeFloat = 1.0
+    subject_decay: NonNegativeFloat = 100.0
     """The weight decay of subjects' corrections to the head, as a multiple of the schedule's."""
     schedule: Schedule = Schedule(epochs=3, learning_rate=1e-3, weight_decay=0.1)
 
@@ -43,7 +43,7 @@ class Gating(Encoding):
 
 
 class Tokens(Settings):
-    transformer: Transformer = Transformer(blocks=1)
+    transformer: Transformer = Transformer(width=128)
     tokenizer_hidden: Size = "auto"
     """`auto` is twice a network's parcels, up to 768."""
     window_tr: int = Field(default=20, ge=2)
@@ -58,7 +58,7 @@ class Tokens(Settings):
     """The transformer's weight decay, as a multiple of the schedule's."""
     stimulus_dropout: Probability = 0.5
     tokenizer_schedule: Schedule = Schedule(epochs=8, learning_rate=6e-3)
-    schedule: Schedule = Schedule(epochs=3, learning_rate=1e-3, weight_decay=0.1)
+    schedule: Schedule = Schedule(epochs=6, learning_rate=3e-4, weight_decay=0.1)
 
 
 class PlusDynamics(Latent):
@@ -128,6 +128,7 @@ class World(Settings):
 _MIRAGE = Gating(
     transformer=Transformer(dropout=0.5),
     modality_dropout=0,
+    subject_decay=1.0,
     schedule=Schedule(epochs=3, learning_rate=3e-4, weight_decay=0.1),
 )
 
