@@ -24,7 +24,7 @@ from neuroworld.fmri.parcels import parcel_table
 from neuroworld.fmri.settings import AtlasSource, Parcellation
 from neuroworld.jobs.project import Study
 from neuroworld.models.fitting import fit_model
-from neuroworld.samples.assemble import Preparation
+from neuroworld.samples.assemble import assemble
 from neuroworld.settings import suggest
 from neuroworld.stimuli.events import event_columns, read_events
 from neuroworld.trained.model import TrainedModel
@@ -106,7 +106,7 @@ def prepare(
         for modality, recipe in recipes.items()
     }
     plan = study.assembly(study.splits[0])
-    preparation, partitions = Preparation.fit(plan, scans, streams, list(table["network"]))
+    preparation, partitions = assemble(plan, scans, streams, list(table["network"]))
     audit_split(partitions)
     size, files = source.schaefer_size, [file.absolute() for file in source.files]
     described = {

@@ -31,14 +31,8 @@ from neuroworld.fmri.parcels import read_labels
 from neuroworld.hardware import choose_device
 from neuroworld.models.base import load
 from neuroworld.samples.align import place, volumes_in
-from neuroworld.samples.assemble import (
-    MIN_VOLUMES,
-    Piece,
-    Preparation,
-    as_applied,
-    cut,
-    stored_sources,
-)
+from neuroworld.samples.assemble import cut, stored_sources
+from neuroworld.samples.prepare import MIN_VOLUMES, Piece, Preparation, as_applied
 from neuroworld.samples.settings import Assembly
 from neuroworld.samples.split import held_out
 from neuroworld.samples.streams import Stream, stimulus_length_s

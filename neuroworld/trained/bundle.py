@@ -30,7 +30,7 @@ from neuroworld.fmri.schaefer import schaefer_files
 from neuroworld.fmri.settings import Cleaning, Parcellation
 from neuroworld.hardware import choose_device
 from neuroworld.models.base import Forecaster, load
-from neuroworld.samples.assemble import Preparation, as_applied
+from neuroworld.samples.prepare import Preparation, as_applied
 from neuroworld.settings import Compute, Job, suggest
 
 File = str | os.PathLike[str]

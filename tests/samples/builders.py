@@ -6,7 +6,7 @@ import numpy as np
 
 from neuroworld.artefacts.rows import Scan, Stimulus, Viewing
 from neuroworld.artefacts.series import Series, write_series
-from neuroworld.samples.assemble import Preparation
+from neuroworld.samples.assemble import assemble
 from neuroworld.samples.settings import Assembly
 from neuroworld.samples.streams import Stream
 
@@ -43,5 +43,5 @@ def assembled(folder, scans, features, splits=None, hz=2.0, **settings):
     split = "given" if splits else "random"
     plan = Assembly(split=split, viewings=tuple(scans), stimuli=stimuli, lag_tr=2, **settings)
     parcels = next(iter(scans.values())).values.shape[1]
-    preparation, partitions = Preparation.fit(plan, files, {"video": streams}, ["all"] * parcels)
+    preparation, partitions = assemble(plan, files, {"video": streams}, ["all"] * parcels)
     return partitions, preparation.scalers
