@@ -60,6 +60,10 @@ class Study:
         given = any(stimulus.split for stimulus in self.tables.stimuli.values())
         return self.settings.splits or ("given" if given else "random",)
 
+    def folds_of(self, split: str) -> list[str]:
+        """The splits whose `test` sides are pooled to score this one."""
+        return [split]
+
     @cached_property
     def subjects(self) -> dict[str, str]:
         """Subjects' names by their wildcard, which is safe in a path."""

@@ -176,10 +176,26 @@ def first_split(wildcards):
     return study(wildcards).splits[0]
 
 
-def interpreted(pattern):
+def first_fold(wildcards):
+    return study(wildcards).folds_of(first_split(wildcards))[0]
+
+
+def of_each_fold(pattern):
+    """An input function for a file of each fold of `cv`; any other split is its own one fold."""
+    return lambda w: [
+        pattern.format(**dict(w.items()) | {"split": fold}) for fold in study(w).folds_of(w.split)
+    ]
+
+
+def interpreted(pattern, split=first_split):
     """An input function for a file of the fit that the figures show."""
     fit = {"model": CONFIG.interpreted, "modalities": "all", "seed": CONFIG.seeds[0]}
-    return lambda w: pattern.format(dataset=w.dataset, split=first_split(w), **fit)
+    return lambda w: pattern.format(dataset=w.dataset, split=split(w), **fit)
+
+
+def interpreted_folds(pattern):
+    folds = lambda w: study(w).folds_of(first_split(w))
+    return lambda w: [interpreted(pattern, lambda _: fold)(w) for fold in folds(w)]
 
 
 def of_each_study(*names):
