@@ -14,7 +14,7 @@ from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
 from neuroworld.errors import InputError, reading
 from neuroworld.fmri.arrays import check_parcel_count
-from neuroworld.fmri.schaefer import fslr_labels, fslr_mesh_paths
+from neuroworld.fmri.schaefer import FSLR_VERTICES, fslr_labels, fslr_mesh_paths
 from neuroworld.fmri.spaces import check_left_then_right
 
 CORTEX = ("CIFTI_STRUCTURE_CORTEX_LEFT", "CIFTI_STRUCTURE_CORTEX_RIGHT")
@@ -210,6 +210,11 @@ def read_mesh(kind: Literal["midthickness", "sphere"]) -> tuple[np.ndarray, np.n
     meshes = [nib.GiftiImage.from_filename(path) for path in fslr_mesh_paths(kind)]
     vertices, faces = zip(*(m.agg_data(("pointset", "triangle")) for m in meshes), strict=True)
     return np.array(vertices, float), np.array(faces)
+
+
+def schaefer_atlas(size: int) -> Atlas:
+    """One of `FSLR_SIZES`, on fs_LR."""
+    return Atlas(f"schaefer{size}", None, fslr_labels(size), (FSLR_VERTICES, FSLR_VERTICES))
 
 
 def vertex_labels(parcels: int) -> np.ndarray:

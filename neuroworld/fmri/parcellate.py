@@ -27,14 +27,13 @@ from neuroworld.artefacts.store import digest, file_digest, slug
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.errors import InputError, raise_faults
 from neuroworld.fmri.arrays import ParcelArray, check_is_bold, in_parcel_order, open_array
-from neuroworld.fmri.atlas import Atlas, Grid, Volume, read_atlas, read_volume
+from neuroworld.fmri.atlas import Atlas, Grid, Volume, read_atlas, read_volume, schaefer_atlas
 from neuroworld.fmri.bold import Bold, Tile, open_bold
 from neuroworld.fmri.confounds import Nuisance, Table, nuisance_of, read_nuisance
 from neuroworld.fmri.schaefer import (
     FSLR_SIZES,
     FSLR_VERTICES,
     fslr_cortex,
-    fslr_labels,
     schaefer_size_in_name,
 )
 from neuroworld.fmri.settings import Parcellation
@@ -297,6 +296,6 @@ class Atlases:
     def _read(self, space: str) -> Atlas:
         size = self.settings.schaefer_size
         if space == "fsLR" and size in FSLR_SIZES:
-            return Atlas(f"schaefer{size}", None, fslr_labels(size), (FSLR_VERTICES, FSLR_VERTICES))
+            return schaefer_atlas(size)
         files = [file for name, file in self.fetched.items() if name.startswith(f"{space}/")]
         return read_atlas(files or self.absent(space))

@@ -15,7 +15,7 @@ from neuroworld.artefacts.user_table import BLANKS, numbers, read_text, read_use
 from neuroworld.errors import InputError
 from neuroworld.fmri import schaefer
 from neuroworld.fmri.arrays import check_parcel_count, open_array
-from neuroworld.fmri.atlas import read_atlas
+from neuroworld.fmri.atlas import Atlas, read_atlas
 from neuroworld.fmri.settings import AtlasSource
 from neuroworld.settings import Job
 
@@ -32,9 +32,11 @@ def fetch_atlas(source: AtlasSource, parcels: Path, atlas: Path, job: Job) -> No
     table = parcel_table(source)
     log.info("%d parcels in these networks: %s", len(table), ", ".join(table["network"].unique()))
     by_space = {"own": source.files}
-    for space, certain in source.spaces.items():
+    size = source.schaefer_size
+    for_maps = {"fsLR": False} if size and size not in schaefer.FSLR_SIZES else {}
+    for space, certain in (source.spaces or for_maps).items():
         try:
-            by_space[space] = schaefer.schaefer_files(source.schaefer_size or 0, space)
+            by_space[space] = schaefer.schaefer_files(size or 0, space)
         except InputError as error:
             if certain:
                 raise
@@ -61,6 +63,8 @@ def parcel_table(source: AtlasSource, labels: pd.DataFrame | None = None) -> pd.
             table = table[table.index > 0].sort_index()
             ids = atlas.ids if atlas else np.arange(1, (size or 0) + 1)
             _check_ids(table, name, ids, atlas.name if atlas else f"Schaefer-{size}")
+        elif atlas and not size:
+            _check_columns(table, name, atlas)
     elif table is None:
         columns = (atlas.ids.tolist(), None) if atlas else source.columns
         table = named_parcels(*(open_array(source.example).parcels if source.example else columns))
@@ -109,6 +113,16 @@ def _check_ids(labels: pd.DataFrame, path: Path | str, image_ids: np.ndarray, at
         )
     if len(empty):
         log.warning("%s lists %d parcels that %s lacks; they are masked.", path, len(empty), atlas)
+
+
+def _check_columns(labels: pd.DataFrame, path: Path | str, atlas: Atlas) -> None:
+    """Parcel arrays may hold any part of their atlas, and a few parcels that are empty in it."""
+    absent = labels.index.difference(atlas.ids)
+    if 0 in absent or 10 * len(absent) > len(labels):
+        raise InputError(
+            f"{path} lists parcel {absent[0]}, which the atlas {atlas.name} lacks. Name the "
+            "atlas that the arrays came from, and list its ids in the order of the columns."
+        )
 
 
 def _join_schaefer(labels: pd.DataFrame, path: Path | str, whole: pd.DataFrame) -> pd.DataFrame:

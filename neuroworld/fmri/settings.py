@@ -20,6 +20,8 @@ class Parcellation(Settings):
     """The atlas's label table: `id`, and optionally `name`, `network` and `hemisphere`."""
     atlas_space: str | None = None
     """The template of your own volume atlas, when its file name does not say."""
+    mesh: tuple[Path, Path] | None = Field(default=None, exclude=True)
+    """Left and right surfaces to draw your own atlas on, unless it is on fs_LR 32k or fsaverage."""
     min_coverage: float = Field(default=0.5, ge=0, le=1)
     """A parcel with data in a smaller share of its voxels or vertices is masked in that run."""
     confounds: Strategy | tuple[str, ...] = "basic"

@@ -39,9 +39,13 @@ def data_file(path: Path) -> Path:
     return next((file for file in files if file.exists()), path)
 
 
+def sides_in_name(path: Path) -> list[str]:
+    """`l` or `r` for each mention of a hemisphere."""
+    return re.findall(r"(?:^|[._]|hemi-)([lr])h?[._]", path.name.lower())
+
+
 def check_left_then_right(left: Path, right: Path) -> None:
-    sides = [re.findall(r"(?:^|[._]|hemi-)([lr])h?[._]", p.name.lower()) for p in (left, right)]
-    if left == right or sides[0] == ["r"] or sides[1] == ["l"]:
+    if left == right or sides_in_name(left) == ["r"] or sides_in_name(right) == ["l"]:
         raise InputError(
             f"{left} and {right} are not left and right. List the left hemisphere first."
         )

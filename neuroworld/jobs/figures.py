@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from neuroworld.fmri.schaefer import FSLR_SIZES, schaefer_size_in_name
+from neuroworld.fmri.spaces import named_space
 from neuroworld.jobs.project import Study
 from neuroworld.models.catalogue import MODELS
 
@@ -22,6 +23,7 @@ class Figure:
         return "report.maps" if "surface" in self.needs else "report.plots"
 
 
+SURFACE_ENDINGS = (".annot", ".gii", ".dlabel.nii", ".dscalar.nii")
 GAINS = "interpretation.gains"
 FIGURES = {  # in the order of the report
     "steps": Figure("by_step"),
@@ -105,6 +107,20 @@ def atlas_size(study: Study) -> int | None:
     files = study.atlas.files
     size = schaefer_size_in_name(files[0]) if files else study.atlas.schaefer_size
     return size if size in FSLR_SIZES else None
+
+
+def has_atlas(study: Study) -> bool:
+    return bool(study.atlas.files or study.atlas.schaefer_size)
+
+
+def in_mni(study: Study) -> bool:
+    """Whether the atlas is Schaefer's, on a surface, or a volume that it or a run names as MNI."""
+    files = study.atlas.files
+    if not files or atlas_size(study) or files[0].name.endswith(SURFACE_ENDINGS):
+        return has_atlas(study)
+    named = [named_space(files[0], study.settings.parcellation.atlas_space)]
+    named += [named_space(scan.bold[0], scan.space) for scan in study.images]
+    return next(filter(None, named), "").upper().startswith("MNI")
 
 
 def literature(study: Study) -> str | None:
