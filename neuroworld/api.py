@@ -23,6 +23,7 @@ from neuroworld.fmri.parcellate import array_series
 from neuroworld.fmri.parcels import parcel_table
 from neuroworld.fmri.settings import AtlasSource, Parcellation
 from neuroworld.jobs.project import Study
+from neuroworld.models.base import Forecaster
 from neuroworld.models.fitting import fit_model
 from neuroworld.samples.assemble import assemble
 from neuroworld.settings import suggest
@@ -36,25 +37,32 @@ PARCELS = Path("parcels")  # what messages call the table of parcels
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Data:
-    """A study that is split, cleaned, scaled and aligned: what `prepare` returns."""
+    """A study that is split, cleaned, scaled and aligned: what `prepare` returns.
+
+    Under `cv`, `train` and `val` hold everything, and only the `folds` have a `test`.
+    """
 
     split: str
     train: Samples
     val: Samples
-    test: Samples
+    test: Samples | None
     scalers: Scalers
     parcels: pd.DataFrame
     atlas_files: Mapping[str, Path]
     study: dict[str, Any]  # what a model folder records of it
+    folds: tuple["Data", ...] = ()
 
     @property
     def info(self) -> StudyInfo:
         return self.train.info
 
     def __repr__(self) -> str:
-        sizes = (f"{samples.valid.sum():,}" for samples in (self.train, self.val, self.test))
+        sizes = (f"{side.valid.sum():,}" for side in (self.train, self.val, self.test) if side)
+        sides = (
+            f"train and val, and {len(self.folds)} folds" if self.folds else "train, val and test"
+        )
         return (
-            f"Data(split {self.split}: {', '.join(sizes)} volumes in train, val and test; "
+            f"Data(split {self.split}: {', '.join(sizes)} volumes in {sides}; "
             f"{len(self.info.subjects)} subjects, {self.info.parcels} parcels, "
             f"modalities {list(self.info.modalities)})"
         )
@@ -74,9 +82,9 @@ def prepare(
 ) -> Data:
     """Check, split, clean, scale and align runs. All that is fitted is fitted on `train`.
 
-    `split` is by default `given` when the runs have one, and otherwise `random`. `networks` names
-    each column's network, and `parcels` is a table like parcels.tsv. `settings` are those of a
-    data set in the config, such as `lag_tr`, `splitting` and `cleaning`.
+    `split` is by default `given` when the runs have one, and otherwise `random`; `cv` tests
+    everything. `networks` names each column's network, and `parcels` is a table like parcels.tsv.
+    `settings` are those of a data set in the config, such as `lag_tr`, `splitting` and `cleaning`.
     """
     settings |= {"splits": [split]} if split else {}
     if atlas:
@@ -105,9 +113,6 @@ def prepare(
         }
         for modality, recipe in recipes.items()
     }
-    plan = study.assembly(study.splits[0])
-    preparation, partitions = assemble(plan, scans, streams, list(table["network"]))
-    audit_split(partitions)
     size, files = source.schaefer_size, [file.absolute() for file in source.files]
     described = {
         "data": "simulated" if simulated else "real",
@@ -118,9 +123,18 @@ def prepare(
         "features": config.features.model_dump(exclude={"cache"}),
         "modalities": recipes,
     }
-    train, val, test = partitions.values()
     atlas_files = {f"own/{index}": file for index, file in enumerate(files)}
-    return Data(plan.split, train, val, test, preparation.scalers, table, atlas_files, described)
+
+    def assembled(name: str) -> Data:
+        fitted, sides = assemble(study.assembly(name), scans, streams, list(table["network"]))
+        if "test" in sides:
+            audit_split(sides)
+        samples = sides["train"], sides["val"], sides.get("test")
+        return Data(name, *samples, fitted.scalers, table, atlas_files, described)
+
+    (split,) = study.splits
+    folds = tuple(assembled(fold) for fold in study.folds_of(split) if fold != split)
+    return replace(assembled(split), folds=folds)
 
 
 def _parcels(
@@ -172,7 +186,7 @@ def fit(
     device: Literal["auto", "cpu", "cuda"] = "auto",
     **settings: Any,
 ) -> TrainedModel:
-    """Train on `train`, and make every choice on `val`.
+    """Train on `train`, and make every choice on `val`. Under `cv`, each fold is trained too.
 
     `settings` are those of the model's section of `model_settings`, or that section's `preset`.
     With `modalities`, it sees only those.
@@ -184,14 +198,25 @@ def fit(
     chosen = [modalities] if isinstance(modalities, str) else modalities
     chosen = list(data.info.modalities if chosen is None else chosen)
     require_known(chosen, data.info.modalities)
-    train, val = (samples.with_modalities(chosen) for samples in (data.train, data.val))
     values, (seed,) = config.model_settings.of(model).model_dump(), config.seeds
-    forecaster = fit_model(model, train, val, values, seed, config.compute)
-    study = data.study | {"seed": seed}
+
+    def trained(sides: Data) -> Forecaster:
+        train, val = (samples.with_modalities(chosen) for samples in (sides.train, sides.val))
+        return fit_model(model, train, val, values, seed, config.compute)
+
+    forecaster, folds = trained(data), tuple(map(trained, data.folds))
+    tests = [fold.test for fold in data.folds if fold.test]
+    held_out = zip(folds or [forecaster], tests or [data.val], strict=True)
     fitted = TrainedModel.around(
-        forecaster, val, data.scalers, data.parcels, data.atlas_files, study
+        forecaster,
+        held_out,
+        data.scalers,
+        data.parcels,
+        data.atlas_files,
+        data.study | {"seed": seed},
     )
-    return replace(fitted, compute=config.compute)
+    scaled = zip(folds, (fold.scalers for fold in data.folds), strict=True)
+    return replace(fitted, compute=config.compute, folds=tuple(scaled))
 
 
 def evaluate(
@@ -208,14 +233,11 @@ def evaluate(
     """
     config = _config("evaluate", {}, horizons=np.ravel(horizons).tolist(), prefix_tr=prefix_tr)
     horizons, prefix_tr, used = config.horizons, config.prefix_tr, model.info.modalities
-    if not _fitted_on(model, data):
-        raise InputError(
-            f"These data were not prepared as those of {model} were, so their test runs may be "
-            "among its training runs. Give the data that it was fitted on, or use `model.forecast`."
-        )
-    test, val = (samples.with_modalities(used) for samples in (data.test, data.val))
-    found = score_model(model.forecaster, test, val, horizons, prefix_tr)
-    found["audit"] = audit_model(model.forecaster, test, horizons[0], prefix_tr)
+    (forecaster, val, test), *others = _folds(model, data)
+    if others:
+        raise InputError("Scoring cannot pool folds yet. Use the split `random`.")
+    found = score_model(forecaster, test, val, horizons, prefix_tr)
+    found["audit"] = audit_model(forecaster, test, horizons[0], prefix_tr)
     found["training"] = pd.DataFrame(model.forecaster.log)
     key = {
         "split": data.split,
@@ -230,9 +252,30 @@ def evaluate(
     return labelled(table, tables[table], prefix_tr, inputs, data.study["data"])
 
 
-def _fitted_on(model: TrainedModel, data: Data) -> bool:
+def _folds(model: TrainedModel, data: Data) -> list[tuple[Forecaster, Samples, Samples]]:
+    """Each forecaster with its `val`, and the `test` that it has not seen."""
+    if data.folds and not model.folds:
+        raise InputError(
+            f"Under `cv` the folds are scored, and {model} has none: a saved model keeps only the "
+            "fit on everything. Evaluate what `fit` returns for these data."
+        )
+    fits = model.folds if data.folds else ((model.forecaster, model.scalers),)
+    folds, used = data.folds or (data,), model.info.modalities
+    if len(fits) != len(folds) or not all(map(_fitted_on, fits, folds)):
+        raise InputError(
+            f"These data were not prepared as those of {model} were, so their test runs may be "
+            "among its training runs. Give the data that it was fitted on, or use `model.forecast`."
+        )
+    return [
+        (forecaster, fold.val.with_modalities(used), fold.test.with_modalities(used))
+        for (forecaster, _), fold in zip(fits, folds, strict=True)
+        if fold.test
+    ]
+
+
+def _fitted_on(fitted: tuple[Forecaster, Scalers], data: Data) -> bool:
     """Whether they share their subjects and the statistics of `train`, up to rounding."""
-    ours, theirs, subjects = model.scalers, data.scalers, data.info.subjects
+    (model, ours), theirs, subjects = fitted, data.scalers, data.info.subjects
     if model.info.subjects[: len(subjects)] != subjects or {*ours.modalities} - {
         *theirs.modalities
     }:

@@ -106,7 +106,7 @@ class Config(Settings):
     """The studies, under any names."""
     features: Extraction = Extraction()
     models: tuple[Model, ...] = Field(
-        default=("neuroworld", "neuroworld-plus", "persistence", "ar", "arx"), min_length=1
+        default=("neuroworld-plus", "neuroworld", "persistence", "ar", "arx"), min_length=1
     )
     """Any of these, and `linear`, `tribe`, `mirage` and `brainvista`."""
     model_settings: ModelSettings = ModelSettings()

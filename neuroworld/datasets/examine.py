@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 from pathlib import Path
 from statistics import mode
 
@@ -26,7 +26,8 @@ from neuroworld.fmri.checks import ScanInfo, compare_scans, inspect_scan
 from neuroworld.fmri.parcels import read_labels
 from neuroworld.fmri.settings import SCHAEFER
 from neuroworld.samples.align import SLACK_S, Placement, place
-from neuroworld.samples.streams import ready_made
+from neuroworld.samples.split import Span
+from neuroworld.samples.streams import Stream, ready_made
 from neuroworld.stimuli.events import (
     Events,
     event_columns,
@@ -70,6 +71,37 @@ class Examination:
         self._compare_scans()
         self._compare_stimuli()
         self.faults += [*_copied_stimuli(tables), *_copied_scans(tables)]
+
+    def constant_features(self, sides: Sequence[Sequence[Span]]) -> list[list[str]]:
+        """For each list of spans, the annotations and ready-made columns that never vary in it."""
+        ends: list[dict[tuple[str, ...], np.ndarray]] = [{} for _ in sides]  # lowest and highest
+        for stimulus, names, stream in self._given_streams():
+            own = [(e, s) for e, side in zip(ends, sides, strict=True) for s in side]
+            own = [(found, span) for found, span in own if span.stimulus == stimulus]
+            features = stream.load(max((span.end_s for _, span in own), default=0))
+            for found, span in own:
+                first, end = (round(time_s * features.hz) for time_s in (span.start_s, span.end_s))
+                if len(rows := features.values[first:end, 0]):
+                    rows = np.vstack([found.get(names, rows[0]), rows.min(0), rows.max(0)])
+                    found[names] = np.stack([rows.min(0), rows.max(0)])
+        return [
+            [name for names, (low, high) in found.items() for name in compress(names, low == high)]
+            for found in ends
+        ]
+
+    def _given_streams(self) -> Iterator[tuple[str, tuple[str, ...], Stream]]:
+        """The features that need no backbone, each with its stimulus and its columns' names."""
+        for modality, by_stimulus in self._events.items():
+            columns = event_columns(by_stimulus.values())
+            names = tuple(" ".join(filter(None, [modality, *column])) for column in columns)
+            for name, events in by_stimulus.items():
+                held = event_features(events, columns, self._lengths[name].used_s)
+                yield name, names, Stream(events.path, open_ended=True, held=held)
+        for name, found in self._lengths.items():
+            for modality, width in found.widths.items():
+                path, hz = found.stimulus.features[modality], found.stimulus.features_hz or 1
+                names = tuple(f"{modality} column {column}" for column in range(width))
+                yield name, names, Stream(path, held=ready_made(self.tables.data(path), path, hz))
 
     def _open_stimulus(self, stimulus: Stimulus) -> None:
         slack_s = self._settings.end_slack_s or (SLACK_S if self.tables.released else 0)

@@ -219,8 +219,8 @@ def _partition_faults(tables: Tables) -> Iterator[str]:
 
 def _split_faults(tables: Tables, settings: Dataset) -> Iterator[str]:
     given = any(stimulus.split for stimulus in tables.stimuli.values())
-    known = ["random", *tables.holdouts, *(["given"] if given else [])]
-    for name in settings.holdouts.keys() & {"random", "given"}:
+    known = ["random", "cv", *tables.holdouts, *(["given"] if given else [])]
+    for name in settings.holdouts.keys() & {"random", "given", "cv"}:
         yield f"holdouts: '{name}' is the name of a built-in split. Choose another."
     for name in settings.splits or ():
         if name not in known:

@@ -77,7 +77,7 @@ class Dataset(Settings):
     modalities: tuple[str, ...] | None = None
     """By default every one that some stimulus has. `[]` forecasts from the fMRI alone."""
     splits: Names | None = None
-    """`given`, `random` or a hold-out's name. By default `given` when there is one."""
+    """`cv`, `given`, `random` or a hold-out's name. By default `given`, or else `random`."""
     holdouts: dict[str, Holdout] = {}
     simulation: Simulation = Simulation()
     splitting: Splitting = Splitting()

@@ -1,8 +1,9 @@
 """Open a config's studies, and list every fault before any job is queued, or what was found."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from neuroworld.artefacts.fingerprint import fingerprint
@@ -10,13 +11,14 @@ from neuroworld.artefacts.rows import PARTITIONS
 from neuroworld.artefacts.store import digest, file_stamp
 from neuroworld.config import Config
 from neuroworld.datasets.layouts import tables_and_faults
-from neuroworld.datasets.tables import cached, collecting
+from neuroworld.datasets.tables import cached, collecting, grouped
 from neuroworld.errors import listing, raise_faults
 from neuroworld.interpretation.terms import read_term_table, read_terms
 from neuroworld.jobs.figures import atlas_size, literature
 from neuroworld.jobs.outputs import claim_results, refuse_overwriting
 from neuroworld.jobs.project import Study, checkpoints
-from neuroworld.samples.split import Extents, film_extents, split_film
+from neuroworld.samples.folds import Shown, spans_of
+from neuroworld.samples.split import Extents, film_extents
 
 if TYPE_CHECKING:
     from neuroworld.datasets.examine import Examination
@@ -123,37 +125,64 @@ def _summary(study: Study, found: "Examination") -> str:
 
 
 def _split_line(study: Study, split: str, extents: Extents, found: "Examination") -> str:
-    plan, horizons = study.assembly(split), study.config.horizons
-    spans = split_film(split, plan.stimuli, extents, plan.holdout, plan.splitting)
-    by_stimulus = {name: [s for s in spans if s.stimulus == name] for name in extents}
-    pieces = [
-        (viewing.subject, span.partition, len(placement.within(span.start_s, span.end_s)))
-        for viewing, placement in found.placements.items()
-        for span in by_stimulus[viewing.stimulus]
-    ]
-    trained = {subject for subject, side, volumes in pieces if side == "train" and volumes}
-    if untrained := sorted(set(study.subjects.values()) - trained):
+    """The seconds of film on each side; under `cv`, their range over the folds."""
+    shown = [Shown(v.subject, v.stimulus, placement) for v, placement in found.placements.items()]
+    folds = {fold: spans_of(study.assembly(fold), shown) for fold in study.folds_of(split)}
+    untrained, longest = set(), {}
+    for fold, spans in folds.items():
+        by_stimulus = {some[0].stimulus: some for some in grouped(spans, lambda s: s.stimulus)}
+        pieces = [
+            (subject, span.partition, len(span.volumes(placement)))
+            for subject, stimulus, placement in shown
+            for span in by_stimulus.get(stimulus, ())
+        ]
+        trained = {subject for subject, side, volumes in pieces if side == "train" and volumes}
+        untrained |= set(study.subjects.values()) - trained
+        longest[fold] = max((volumes for _, side, volumes in pieces if side == "test"), default=0)
+    if untrained:
         found.faults.append(
-            f"split {split}: {listing(untrained)} saw nothing in `train`, so no readout can be "
-            "fitted. Choose another split, or leave them out with `subjects`."
+            f"split {split}: {listing(sorted(untrained))} saw nothing in `train`, so no readout "
+            "can be fitted. Choose another split, or leave them out with `subjects`."
         )
-    longest = max((volumes for _, side, volumes in pieces if side == "test"), default=0)
-    if too_long := [horizon for horizon in horizons if horizon >= longest]:
+    horizons, (fold, volumes) = study.config.horizons, min(longest.items(), key=lambda f: f[1])
+    if too_long := [horizon for horizon in horizons if horizon >= volumes]:
         short = (
-            f"split {split}: the longest test run has {longest} volumes, too few for a horizon of "
+            f"split {fold}: the longest test run has {volumes} volumes, too few for a horizon of "
             f"{listing(too_long)}."
         )
         if horizons[0] in too_long:
             found.faults.append(f"{short} Put a shorter one first in `horizons`.")
+        elif min(too_long) < max(longest.values()):
+            found.warnings.append(f"{short} Those scores will leave out some of the film.")
         else:
             found.warnings.append(f"{short} Those scores will be n/a.")
-    groups = Counter(side for side, _ in {(span.partition, span.group) for span in spans})
-    shares = (
-        f"{side} {_time(study.tr_s * sum(n for _, s, n in pieces if s == side))} "
-        f"(groups: {groups[side]})"
+    sides = {
+        side: [
+            [s.inside(extents) for s in spans if s.partition == side] for spans in folds.values()
+        ]
         for side in PARTITIONS
+    }
+    if constant := Counter(chain(*found.constant_features(sides["train"]))):
+        names = (
+            name if count == len(folds) else f"{name} (in {count} of {len(folds)} folds)"
+            for name, count in constant.most_common()
+        )
+        found.warnings.append(
+            f"split {split}: no model can learn from these features, which never vary in `train`: "
+            f"{listing(names)}."
+        )
+    shares = (
+        f"{side} {_range(sum(s.end_s - s.start_s for s in spans) for spans in by_fold)} s "
+        f"(groups: {_range(len({s.group for s in spans}) for spans in by_fold)})"
+        for side, by_fold in sides.items()
     )
-    return f"split {split}: {', '.join(shares)}"
+    each = f" in each of {len(folds)} folds" if len(folds) > 1 else ""
+    return f"split {split}: {', '.join(shares)} of film{each}"
+
+
+def _range(values: Iterable[float]) -> str:
+    ordered = sorted({round(value) for value in values})
+    return f"{ordered[0]:,}" + (f" to {ordered[-1]:,}" if len(ordered) > 1 else "")
 
 
 def _needs(study: Study, volumes: int, parcels: int, film_s: Mapping[str, float]) -> list[str]:
@@ -165,7 +194,8 @@ def _needs(study: Study, volumes: int, parcels: int, film_s: Mapping[str, float]
         "audio": ROWS_HZ * audio.window_s * AUDIO_TOKENS_HZ * 2 * AUDIO_WEIGHTS,
         "text": TEXT_TOKENS_HZ * 2 * TEXT_WEIGHTS,
     }
-    flops, floats = 0.0, float(volumes * parcels * (1 + len(study.splits)))
+    copies = {name for split in study.splits for name in (split, *study.folds_of(split))}
+    flops, floats = 0.0, float(volumes * parcels * (1 + len(copies)))
     for modality, width in WIDTHS.items():
         seconds = sum(film_s[s.name] for s in study.tables.extracted(modality))
         groups = len(getattr(study.config.features, modality).layers) - 1

@@ -30,6 +30,7 @@ STUDY_LOGS = dict.fromkeys(["runs.tsv", "stimuli.tsv"], "stage.log") | {
     "parcels.tsv": "fetch_atlas.log",
     "scores.tsv": "collect.log",
     "figures/*.*": "collect.log",
+    "maps/*.*": "collect.log",
     "bold/*.json": "parcellate",
 }
 RUN_BYTE, JOB_BYTE = 0, 1  # of the lock file: the run holds one, and its jobs share the other

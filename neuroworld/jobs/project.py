@@ -18,7 +18,7 @@ from neuroworld.fmri.settings import SCHAEFER, AtlasSource
 from neuroworld.fmri.spaces import is_parcel_array, possible_spaces
 from neuroworld.models.catalogue import MODELS, Fit
 from neuroworld.samples.align import volumes_in
-from neuroworld.samples.settings import Assembly
+from neuroworld.samples.settings import CV, Assembly, fold_names
 from neuroworld.stimuli.settings import BACKBONES
 
 DEFAULT_LAG_S = 4.5
@@ -62,7 +62,8 @@ class Study:
 
     def folds_of(self, split: str) -> list[str]:
         """The splits whose `test` sides are pooled to score this one."""
-        return [split]
+        groups = (stimulus.group for stimulus in self.tables.stimuli.values())
+        return fold_names(groups, self.settings.splitting) if split == CV else [split]
 
     @cached_property
     def subjects(self) -> dict[str, str]:

@@ -94,6 +94,7 @@ def run_job(snakemake: Any) -> int:
     log.setLevel(logging.INFO)
     log.propagate = False
     log.handlers = [console := logging.StreamHandler()]
+    console.setLevel(os.environ.get("NEUROWORLD_CONSOLE", "INFO"))  # the log file keeps everything
     try:
         Path(snakemake.log[0]).unlink(missing_ok=True)
         log.addHandler(logging.FileHandler(snakemake.log[0], "w", "utf-8"))

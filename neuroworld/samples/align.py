@@ -43,6 +43,11 @@ class Placement:
         upper = np.floor((end_s - self.film_start_s + INSTANT_S) / self.tr_s)
         return range(int(np.clip(lower, 0, self.count)), int(np.clip(upper, 0, self.count)))
 
+    def centred_in(self, start_s: float, end_s: float) -> range:
+        """The volumes, counted from `first`, whose midpoints lie in a span, or on its start."""
+        edges = ((s - self.film_start_s - INSTANT_S) / self.tr_s - 0.5 for s in (start_s, end_s))
+        return range(*(min(max(math.ceil(edge), 0), self.count) for edge in edges))
+
 
 def volumes_in(seconds: float, tr_s: float) -> int:
     """A duration in whole volumes."""

@@ -1,4 +1,4 @@
-"""Cut a study's runs along a split, and write its three partitions."""
+"""Cut a study's runs along a split, and write its partitions."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ from neuroworld.artefacts.scalers import write_scalers
 from neuroworld.artefacts.series import series_files
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.samples.align import Placement, place
+from neuroworld.samples.folds import Shown, spans_of
 from neuroworld.samples.prepare import (
     MIN_VOLUMES,
     Piece,
@@ -19,7 +20,7 @@ from neuroworld.samples.prepare import (
     read_scan,
 )
 from neuroworld.samples.settings import Assembly
-from neuroworld.samples.split import Span, film_extents, split_film
+from neuroworld.samples.split import Span
 from neuroworld.samples.streams import (
     Stream,
     Streams,
@@ -81,7 +82,7 @@ def cut(plan: Assembly, scans: Scans, streams: Streams) -> list[Piece]:
         parts = [
             Piece(*names, placement, inside, span.partition, span.group, span.stimulus)
             for span in spans[viewing.stimulus]
-            if (inside := placement.within(span.start_s, span.end_s))
+            if (inside := span.volumes(placement))
         ]
         # A test viewing that is too short to score stays, so that it is counted and named.
         scorable = [part for part in parts if len(part.volumes) >= MIN_VOLUMES]
@@ -95,10 +96,9 @@ def _spans(
     """Each stimulus's spans. Versions of one film, such as a dubbed one, get the same blocks."""
 
     def split(film_of: Mapping[str, str]) -> dict[str, list[Span]]:
-        films = {film: plan.stimuli[film] for film in film_of.values()}
-        extents = film_extents((film_of[v.stimulus], placement) for v, placement in placed)
+        shown = [Shown(v.subject, film_of[v.stimulus], placement) for v, placement in placed]
         by_film = defaultdict(list)
-        for span in split_film(plan.split, films, extents, plan.holdout, plan.splitting):
+        for span in spans_of(plan, shown):
             by_film[span.stimulus].append(span)
         return {name: by_film[film] for name, film in film_of.items()}
 

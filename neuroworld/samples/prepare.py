@@ -115,7 +115,7 @@ class Preparation:
         scalers = Scalers(subjects, modalities, tuple(caveats), tuple(sorted(modes)))
         fitted = cls(info, as_applied(plan.cleaning, scalers), scalers)
         usable = [piece for piece in pieces if cleaned[piece].valid.sum() >= MIN_VOLUMES]
-        for partition in PARTITIONS:
+        for partition in plan.partitions:
             if not any(piece.partition == partition for piece in usable):
                 raise InputError(
                     f"The split '{plan.split}' leaves no usable volume in `{partition}`. Check the "
@@ -175,7 +175,9 @@ class Preparation:
             chosen = [piece for piece in pieces if piece.partition == partition]
             lengths: dict[Track, int] = defaultdict(int)
             for piece in chosen:
-                lengths[piece.track] = max(lengths[piece.track], piece.volumes.stop)
+                # `test` gets the rest of the viewing's film too, for Mismatch to borrow from.
+                end = piece.placement.count if partition == "test" else piece.volumes.stop
+                lengths[piece.track] = max(lengths[piece.track], end)
             stimulus, shown, bin_row = lay_out(lengths, streams, self.scalers.modalities)
             segments, row = [], 0
             for piece in chosen:

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
+import numpy as np
+
 from neuroworld.artefacts.rows import PARTITIONS, Partition, Stimulus
 from neuroworld.artefacts.store import digest
 from neuroworld.errors import InputError
 from neuroworld.samples.align import Placement
-from neuroworld.samples.settings import Holdout, Splitting
+from neuroworld.samples.settings import MIN_GROUPS, Holdout, Splitting
 
-MIN_GROUPS = 5  # with fewer, whole groups cannot make an 80/20 split
 GAP_S = 30.0
 BLOCK_S, MAX_BLOCKS = 300.0, 20
 
@@ -34,6 +35,15 @@ class Span:
     @property
     def is_block(self) -> bool:
         return math.isfinite(self.end_s)
+
+    def volumes(self, placement: Placement) -> range:
+        """Those of a viewing, counted from its first, that belong to this span."""
+        return placement.within(self.start_s, self.end_s)
+
+    def inside(self, extents: Extents) -> "Span":
+        """As far as it was shown."""
+        start_s, end_s = np.clip([self.start_s, self.end_s], *extents[self.stimulus])
+        return replace(self, start_s=start_s, end_s=end_s)
 
 
 def film_extents(placements: Iterable[tuple[str, Placement]]) -> Extents:
@@ -109,7 +119,7 @@ def _in_blocks(
 ) -> list[Span]:
     """Lay each group's stimuli end to end, cut that into blocks, and find the blocks in them."""
     offsets_s, lengths_s = {}, defaultdict[str, float](float)
-    for whole in sorted(wholes, key=lambda span: _natural(span.stimulus)):
+    for whole in sorted(wholes, key=lambda span: natural(span.stimulus)):
         start_s, end_s = extents[whole.stimulus]
         offsets_s[whole.stimulus] = start_s - lengths_s[whole.group]
         lengths_s[whole.group] += end_s - start_s
@@ -125,7 +135,7 @@ def _in_blocks(
     return spans
 
 
-def _natural(name: str) -> str:
+def natural(name: str) -> str:
     """A key that sorts `part-2` before `part-10`."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 

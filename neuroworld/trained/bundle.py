@@ -1,7 +1,7 @@
 """A fitted forecaster with its scalers, intervals and atlas, and the folder that stores them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -42,7 +42,7 @@ PARCELS = "parcels.tsv"
 ATLAS = "atlas/files.json"
 DESCRIPTION = "model.json"  # written last, so a folder that has it is whole
 
-# Forecast intervals are sized by the errors on `val`, for each parcel and step ahead.
+# Forecast intervals are sized by held-out errors, for each parcel and step ahead.
 PREFIXES = (0, 1, 2, 4)  # more volumes than these narrow an interval very little
 STEPS = 20  # as many again are rolled out, and pooled to stand for all later steps
 ROLLOUTS, QUANTILE_VALUES = 600, 100_000
@@ -62,18 +62,19 @@ class Bundle:
     compute: Compute = field(default_factory=Compute)
     cache: Path = field(default_factory=Path(CACHE).expanduser)  # for features and transcripts
     folder: Path | None = None  # from which it was loaded
+    folds: tuple[tuple[Forecaster, Scalers], ...] = ()  # that `fit` made under `cv`; never saved
 
     @classmethod
     def around(
         cls,
         forecaster: Forecaster,
-        val: Samples,
+        held_out: Iterable[tuple[Forecaster, Samples]],
         scalers: Scalers,
         parcels: pd.DataFrame,
         atlas_files: Mapping[str, Path],
         study: dict[str, Any],
     ) -> Self:
-        """Calibrate a forecaster. `study` has the fields of `Description` that it does not tell."""
+        """`held_out` sizes the intervals. `study` has the rest of the fields of `Description`."""
         info = forecaster.info
         told = {
             "model": forecaster.name,
@@ -87,7 +88,7 @@ class Bundle:
         }
         description = Description(**to_jsonable_python(study | told))
         scalers = replace(scalers, modalities={n: scalers.modalities[n] for n in info.modalities})
-        calibration = calibrate(forecaster, val)
+        calibration = calibrate(list(held_out))
         return cls(description, forecaster, scalers, calibration, parcels, atlas_files)
 
     @classmethod
@@ -206,10 +207,11 @@ def write_folder(
         made = read_features_provenance(next(iter(read_manifests(manifests).values())))
         return {"events": made["columns"]} if "columns" in made else {"weights": made["weights"]}
 
-    forecaster = load(inputs["weights"], choose_device(job.compute))
+    device = choose_device(job.compute)
+    forecaster, held_out = load(inputs["weights"], device), map(read_samples, inputs["held_out"])
     bundle = Bundle.around(
         forecaster,
-        read_samples(inputs["val"]),
+        zip((load(path, device) for path in inputs["calibrating"]), held_out, strict=True),
         read_scalers(inputs["scalers"]),
         read_tsv(inputs["parcels"]),
         read_manifests([inputs["atlas"]]),
@@ -220,15 +222,26 @@ def write_folder(
     bundle.write_beside_weights(description.parent, provenance)
 
 
-def calibrate(model: Forecaster, val: Samples) -> Calibration:
-    """The scale is each parcel's own. The shape of the errors is shared, but not assumed normal."""
-    as_average = tuple(replace(segment, subject=AVERAGE) for segment in val.segments)
-    requests = {known: _requests(val, known) for known in PREFIXES if known <= model.context_tr}
-    prefixes = [known for known in requests if requests[known]]
-    summaries = [
-        [_summarise(_errors(model, samples, requests[known], known)) for known in prefixes]
-        for samples in (val, replace(val, segments=as_average))
-    ]
+def calibrate(held_out: Sequence[tuple[Forecaster, Samples]]) -> Calibration:
+    """From a model's errors on `val`, or under `cv` from each fold's on its `test`.
+
+    The scale is each parcel's own. The shape of the errors is shared, but not assumed normal.
+    """
+
+    def errors(known: int, average: bool) -> np.ndarray:
+        parts = []
+        for model, samples in held_out:
+            samples = samples.with_modalities(model.info.modalities)
+            if average:
+                segments = tuple(replace(segment, subject=AVERAGE) for segment in samples.segments)
+                samples = replace(samples, segments=segments)
+            requests = _requests(samples, known, ROLLOUTS // len(held_out))
+            parts.append(_errors(model, samples, requests, known))
+        return np.concatenate(parts)
+
+    model, samples = held_out[0]
+    prefixes = [k for k in PREFIXES if k <= model.context_tr and _requests(samples, k, 1)]
+    summaries = [[_summarise(errors(k, average)) for k in prefixes] for average in (False, True)]
     spread, quantiles = (np.array([[s[i] for s in row] for row in summaries], "f4") for i in (0, 1))
     return Calibration(np.array(prefixes), np.array(LEVELS), spread, quantiles)
 
@@ -246,13 +259,13 @@ def half_widths(
     return calibration.spread[case][rows] * factors[rows, None].astype(np.float32)
 
 
-def _requests(val: Samples, known: int) -> list[Request]:
+def _requests(val: Samples, known: int, most: int) -> list[Request]:
     """Overlapping rollouts, spread evenly over `val`."""
     known = max(known, 1)
     starts = [request for request in protocol.one_steps(val, known) if request.known == known]
     return [
         replace(start, steps=min(2 * STEPS, val.segments[start.segment].volumes - 1 - start.origin))
-        for start in starts[:: 1 + len(starts) // ROLLOUTS]
+        for start in starts[:: 1 + len(starts) // most]
     ]
 
 

@@ -20,8 +20,23 @@ def test_the_summary_counts_what_is_there(study, tmp_path):
     summary = summary_of(tmp_path, study)
     assert "subjects: 2 (01, 02)" in summary
     assert "fMRI: 20.0 min in 20 runs" in summary
-    assert "train 14.0 min (groups: 7), val 2.0 min (groups: 1), test 4.0 min" in summary
+    assert "train 420 s (groups: 7), val 60 s (groups: 1), test 120 s" in summary
     assert "GPU time (estimate): none for features" in summary
+
+
+def test_folds_are_described_with_the_features_that_they_cannot_learn(tmp_path):
+    np.save(tmp_path / "bold.npy", np.random.default_rng(0).normal(size=(600, 5)))
+    np.save(tmp_path / "light.npy", np.c_[np.arange(600) % 7, np.ones(600)])
+    kinds = ["common"] * 20 + ["rare"]
+    events = {"onset": [*range(0, 600, 30), 300], "duration": [5] * 21, "kind": kinds}
+    mocks.tsv(tmp_path / "events.tsv", events)
+    run = {"subject": "a", "run": "1", "stimulus": "film", "bold": "bold.npy", "tr": 1}
+    film = {"events": "events.tsv", "features_light": "light.npy", "features_hz": 1}
+    for name, row in {"runs": run, "stimuli": {"stimulus": "film"} | film}.items():
+        mocks.tsv(tmp_path / f"{name}.tsv", {column: [value] for column, value in row.items()})
+    summary = summary_of(tmp_path, {"layout": "table", "root": tmp_path, "splits": ["cv"]})
+    assert "test 101 to 136 s (groups: 1) of film in each of 5 folds" in summary
+    assert "`train`: light column 1, events kind rare (in " in summary and "common" not in summary
 
 
 def test_a_generated_study_is_described_before_its_files_exist(tmp_path):
@@ -100,4 +115,4 @@ def test_the_summary_uses_the_studys_holdouts_as_assembly_does(study, tmp_path):
         path.write_text(path.read_text().replace("film9\t", "film[9]\t"))
     holdout = {"test": ["film[9]"], "train": ["film[0-4]"]}
     summary = summary_of(tmp_path, study | {"splits": ["last"], "holdouts": {"last": holdout}})
-    assert "last: train 8.0 min (groups: 4), val 2.0 min (groups: 1), test 2.0 min" in summary
+    assert "last: train 240 s (groups: 4), val 60 s (groups: 1), test 60 s" in summary

@@ -70,7 +70,7 @@ wildcard_constraints:
     dataset="|".join(map(re.escape, STUDIES)),
     subject="[^/]+",
     modality="[^/]+",
-    split="[^/]+",
+    split=r"[^/]+|cv/fold-\d+",
     model="[^/]+",
     modalities="[^/]+",
     seed="[^/]+",

@@ -224,7 +224,7 @@ def left_out(wildcards):
 
 
 def trained_on_everyone(wildcards):
-    fit = {"split": study(wildcards).splits[0], "modalities": "all", "seed": CONFIG.seeds[0]}
+    fit = {"split": first_fold(wildcards), "modalities": "all", "seed": CONFIG.seeds[0]}
     return EVALUATION["runs"].format(**wildcards, **fit)
 
 

@@ -16,6 +16,8 @@ rule assemble:
         scalers=SCALERS,
     log:
         f"{LOGS}/{{dataset}}/assemble/{{split}}.log",
+    wildcard_constraints:
+        split=r"(?!cv/)[^/]+|cv/fold-\d+",
     conda:
         ENVIRONMENT
     threads: four_if_large
@@ -23,6 +25,16 @@ rule assemble:
         **needs(mem_mb=2000, mem_per_mb=5.0),
     script:
         JOB
+
+
+# The folds of `cv` give its scores. Its model for use is fitted on everything, so it has no `test`.
+use rule assemble as assemble_everything with:
+    output:
+        train=TRAIN,
+        val=VAL,
+        scalers=SCALERS,
+    wildcard_constraints:
+        split="cv",
 
 
 rule ldl:

@@ -2,10 +2,11 @@
 
 
 rule bundle:
-    """Complete a model's folder for `neuroworld.load`, with intervals calibrated on `val`."""
+    """Complete a model's folder for `neuroworld.load`, with intervals sized by held-out errors."""
     input:
         weights=f"{FOLDER}/weights.safetensors",
-        val=VAL,
+        calibrating=of_each_fold(f"{FOLDER}/weights.safetensors"),
+        held_out=lambda w: of_each_fold(TEST if w.split == "cv" else VAL)(w),
         scalers=SCALERS,
         parcels=PARCELS,
         atlas=ATLAS,
@@ -38,9 +39,9 @@ rule bundle:
 rule leave_out:
     """Take one fold of subjects out of `train` and `val`."""
     input:
-        train=interpreted(TRAIN),
-        val=interpreted(VAL),
-        recipe=recipe("trained.adapt:write_without", left_out=left_out, split=first_split),
+        train=interpreted(TRAIN, first_fold),
+        val=interpreted(VAL, first_fold),
+        recipe=recipe("trained.adapt:write_without", left_out=left_out, split=first_fold),
     output:
         train=f"{FOLD}/train.safetensors",
         val=f"{FOLD}/val.safetensors",
@@ -82,14 +83,14 @@ rule score_left_out:
     """Adapt to each of a fold's subjects on minutes of `train` film, and score them on `test`."""
     input:
         weights=f"{FOLD}/{{model}}/weights.safetensors",
-        scalers=interpreted(SCALERS),
+        scalers=interpreted(SCALERS, first_fold),
         trained=trained_on_everyone,
         series=lambda w: series_of(study(w)),
         features=lambda w: features_of(study(w)),
         recipe=recipe(
             "trained.adapt:write_scores",
             plugins=model_code,
-            plan=lambda w: study(w).assembly(study(w).splits[0]),
+            plan=lambda w: study(w).assembly(first_fold(w)),
             left_out=left_out,
             minutes=lambda w: sorted(set(CONFIG.leave_out.minutes)),
             horizon=CONFIG.horizons[0],
