@@ -8,9 +8,10 @@ import numpy as np
 
 from neuroworld.artefacts.arrays import read_arrays, read_header, write_arrays
 from neuroworld.artefacts.manifest import read_manifests
-from neuroworld.artefacts.store import Header
+from neuroworld.artefacts.store import Header, slug
 
 KIND, VERSION = "series", 1
+ALL_ARRAYS = "parcel.arrays.json"  # no subject's manifest can have this name
 MIN_VOLUMES = 10  # fewer say too little about a run's spread
 SAMPLED_VOLUMES = 128
 RAW_LEVEL_SD = 4.0  # raw parcel means lie tens of deviations above zero; cleaned ones lie on it
@@ -55,12 +56,13 @@ def read_series_provenance(path: Path) -> Header:
 
 
 def series_files(subjects: Sequence[str], manifests: Sequence[Path]) -> dict[tuple[str, str], Path]:
-    """By subject and run, from one manifest for each subject."""
-    return {
-        (subject, run): path
-        for subject, manifest in zip(subjects, manifests, strict=True)
-        for run, path in read_manifests([manifest]).items()
-    }
+    """By subject and run, from subjects' own manifests and from one that lists many."""
+    named, files = {slug(subject): subject for subject in subjects}, {}
+    for manifest in manifests:
+        for name, path in read_manifests([manifest]).items():
+            own = manifest.name != ALL_ARRAYS
+            files[named[path.parent.name], name if own else name.partition("/")[2]] = path
+    return files
 
 
 def measure(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from neuroworld.artefacts.rows import Scan, Stimulus
 from neuroworld.artefacts.store import slug
 from neuroworld.config import Config
 from neuroworld.datasets.settings import Dataset
-from neuroworld.datasets.tables import Tables
+from neuroworld.datasets.tables import Tables, grouped
 from neuroworld.errors import InputError
 from neuroworld.fmri.settings import SCHAEFER, AtlasSource
 from neuroworld.fmri.spaces import is_parcel_array, possible_spaces
@@ -78,8 +78,16 @@ class Study:
         named = {path for _, path in self.tables.needed_files()}
         return sorted({*named, *filter(None, [self.tables.parcels])})
 
-    def scans(self, subject: str) -> dict[str, Scan]:
-        return {v.run: v.scan for v in self.tables.viewings if v.subject == self.subjects[subject]}
+    @cached_property
+    def scans(self) -> dict[str, dict[str, Scan]]:
+        """By subject's wildcard and run."""
+        theirs = grouped(self.tables.viewings, lambda viewing: viewing.subject)
+        return {slug(rows[0].subject): {v.run: v.scan for v in rows} for rows in theirs}
+
+    @cached_property
+    def arrays(self) -> dict[str, dict[str, Scan]]:
+        """The scans of the subjects who have no image."""
+        return {s: runs for s, runs in self.scans.items() if self.images.isdisjoint(runs.values())}
 
     @cached_property
     def images(self) -> set[Scan]:

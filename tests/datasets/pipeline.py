@@ -47,7 +47,7 @@ def series_of(study):
     fetch_atlas(study.atlas, *atlas, Job())
     for wildcard, subject in study.subjects.items():
         manifest = study.folder / f"bold/{wildcard}.json"
-        write_subject(study.scans(wildcard), study.settings.parcellation, *atlas, manifest, Job())
+        write_subject(study.scans[wildcard], study.settings.parcellation, *atlas, manifest, Job())
         series |= {(subject, run): read_series(f) for run, f in read_manifests([manifest]).items()}
     return series
 

@@ -17,6 +17,7 @@ from tests.workflow.studies import SIDES, run_row, stimulus_row
 
 pytestmark = pytest.mark.xdist_group("workflow")
 
+ARRAYS = "parcellate/parcel.arrays"
 FIT = "given/neuroworld/all/0"
 DESCRIBING = {"collect", "diagnose", "tables", "report"}
 SCORING = {f"score/{FIT}", *DESCRIBING}
@@ -98,7 +99,12 @@ def test_another_split_keeps_features_and_parcels(sandbox, root):
 
 def test_one_more_subject_is_parcellated_alone(sandbox, root):
     with edited(root / "runs.tsv", appended("".join(run_row("s3", movie) for movie in SIDES))):
-        assert computing(sandbox) == {"stage", "parcellate/s3", *TRAINING}
+        assert computing(sandbox) == {"stage", ARRAYS, *TRAINING}
+        series = sandbox.results / "study/bold"
+        before = {path: path.stat().st_mtime_ns for path in series.glob("*/*")}
+        sandbox.run("parcels", "-c1")
+    after = {path: path.stat().st_mtime_ns for path in series.glob("*/*")}
+    assert {path.parent.name for path, _ in after.items() - before.items()} == {"s3"}
 
 
 def test_one_more_movie_is_extracted_alone(sandbox, root):
@@ -107,7 +113,7 @@ def test_one_more_movie_is_extracted_alone(sandbox, root):
         edited(root / "stimuli.tsv", appended(stimulus_row("f", "train"))),
     ):
         batches = {"extract/video-1", "extract/text-1"}
-        assert computing(sandbox) == {"stage", "parcellate/s1", *batches, *TRAINING}
+        assert computing(sandbox) == {"stage", ARRAYS, *batches, *TRAINING}
         output = sandbox.run("results/study/features/text/batch-1.json", "-c1")
     assert output.count("Extracted") == output.count("Extracted text of f") == 1
 
@@ -119,7 +125,7 @@ def test_replaced_files_rerun_what_was_made_from_them_even_if_they_are_older(san
     ):
         for name in ("s2-b.npy", "words-a.tsv"):
             os.utime(root / name, (1e9, 1e9))
-        assert computing(sandbox) == {"stage", "parcellate/s2", "extract/text-1", *TRAINING}
+        assert computing(sandbox) == {"stage", ARRAYS, "extract/text-1", *TRAINING}
 
 
 def test_a_setting_that_is_tried_and_taken_back_leaves_nothing_stale(sandbox):
@@ -135,7 +141,7 @@ def test_a_setting_that_is_tried_and_taken_back_leaves_nothing_stale(sandbox):
 @pytest.mark.parametrize(
     ("file", "job"),
     [
-        ("bold/s1/a.safetensors", "parcellate/s1"),
+        ("bold/s1/a.safetensors", ARRAYS),
         ("features/text/batch-1/a.safetensors", "extract/text-1"),
         ("scores/by_subject.tsv", "collect"),
     ],

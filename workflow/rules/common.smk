@@ -68,7 +68,7 @@ JOB = job_script()
 
 wildcard_constraints:
     dataset="|".join(map(re.escape, STUDIES)),
-    subject="[^/]+",
+    subject=r"[^/.]*(?:\.[0-9a-f]{8})?",
     modality="[^/]+",
     split=r"[^/]+|cv/fold-\d+",
     model="[^/]+",

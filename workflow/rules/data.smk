@@ -68,12 +68,12 @@ rule fetch_atlas:
 rule parcellate:
     """Average one subject's runs into parcels, with their confounds and censoring."""
     input:
-        scans=user_files(lambda w: [f for s in study(w).scans(w.subject).values() for f in s.files]),
+        scans=user_files(lambda w: files_of(study(w).scans[w.subject])),
         parcels=PARCELS,
         atlas=ATLAS,
         recipe=recipe(
             "fmri.parcellate:write_subject",
-            scans=lambda w: study(w).scans(w.subject),
+            scans=lambda w: study(w).scans[w.subject],
             settings=lambda w: study(w).settings.parcellation,
         ),
     output:
@@ -89,3 +89,20 @@ rule parcellate:
         **needs(mem_mb=2000),
     script:
         JOB
+
+
+# Arrays cost less than a job's start, so all subjects who have no image share one job.
+use rule parcellate as parcellate_arrays with:
+    input:
+        scans=user_files(lambda w: files_of(*study(w).arrays.values())),
+        parcels=PARCELS,
+        atlas=ATLAS,
+        recipe=recipe(
+            "fmri.batch:write_subjects",
+            scans=lambda w: study(w).arrays,
+            settings=lambda w: study(w).settings.parcellation,
+        ),
+    output:
+        manifest=ARRAY_SERIES,
+    log:
+        f"{LOGS}/{{dataset}}/parcellate/parcel.arrays.log",

@@ -1,6 +1,7 @@
 # The paths of the results, and the functions that give each job its inputs and arguments.
 
 from neuroworld.artefacts.fingerprint import fingerprint
+from neuroworld.artefacts.series import ALL_ARRAYS
 from neuroworld.config import Decoding
 from neuroworld.interpretation.terms import v7_files
 from neuroworld.jobs.check import inputs_digest
@@ -12,6 +13,7 @@ PREPARED = f"{DATASET}/source/prepared.json"
 PARCELS = f"{DATASET}/parcels.tsv"
 ATLAS = f"{DATASET}/atlas/files.json"
 SERIES = f"{DATASET}/bold/{{subject}}.json"
+ARRAY_SERIES = f"{DATASET}/bold/{ALL_ARRAYS}"
 FEATURES = f"{DATASET}/features/{{modality}}/batch-{{batch}}.json"
 TRAIN, VAL, TEST, SCALERS = (
     f"{DATASET}/samples/{{split}}/{name}.safetensors"
@@ -33,7 +35,9 @@ def plain(paths):
 
 
 def series_of(study):
-    return expand(SERIES, dataset=study.folder.name, subject=study.subjects)
+    imaged = [subject for subject in study.subjects if subject not in study.arrays]
+    together = [ARRAY_SERIES.format(dataset=study.folder.name)] if study.arrays else []
+    return expand(SERIES, dataset=study.folder.name, subject=imaged) + together
 
 
 def features_of(study):
@@ -66,6 +70,10 @@ def generator_settings(wildcards):
     """Without those that only later jobs use."""
     used = {"layout", "root", "subjects", "simulation"}
     return study(wildcards).settings.model_dump(include=used)
+
+
+def files_of(*subjects):
+    return [file for runs in subjects for scan in runs.values() for file in scan.files]
 
 
 def atlas_files(wildcards):
@@ -139,7 +147,7 @@ ABLATIONS_BUILT = CONFIG.results / ".recipes/ablations"
 @cache
 def ablations_key():
     """Changes with the config, the user's files, and any code up to scoring."""
-    code = ["fmri.parcellate", "stimuli.extract", "stimuli.events", "samples.assemble"]
+    code = ["fmri.batch", "stimuli.extract", "stimuli.events", "samples.assemble"]
     code += [m for each in EVERY_STUDY for name in each.backbones for m in backbone_modules(name)]
     code += ["models.fitting", "evaluation.score", *(MODELS[m].module for m in CONFIG.models)]
     settings = CONFIG.model_dump(exclude={"compute", "decoding", "leave_out", "results"})
