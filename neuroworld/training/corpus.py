@@ -140,7 +140,7 @@ class Corpus:
         ]
         if generator is None:
             return batches
-        return [batches[i] for i in torch.randperm(len(batches), generator=generator)]
+        return [batches[i] for i in torch.randperm(len(batches), generator=generator).tolist()]
 
     def epoch(self, stride: Size, size: int, personal: bool) -> Epoch:
         return lambda rng: self.batches(self.starts(stride, rng), size, personal, rng)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from neuroworld.artefacts.samples import AVERAGE, StudyInfo
-from neuroworld.training.loop import Pace
 from neuroworld.training.settings import Transformer
+from neuroworld.training.step import Pace
 from neuroworld.training.transformer import Cache
 
 DECAY_PER_INPUT = 600.0

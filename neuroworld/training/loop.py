@@ -7,10 +7,10 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,12 +21,11 @@ from neuroworld.artefacts.store import Header
 from neuroworld.errors import InputError
 from neuroworld.training.corpus import Batch, Epoch
 from neuroworld.training.settings import Schedule
+from neuroworld.training.step import Pace, Step, set_seed
 
 log = logging.getLogger("neuroworld")
 
 KIND, VERSION = "checkpoint", 1
-MAX_GRADIENT_NORM = 1.0
-MAX_SHRINKAGE = 0.5  # of a weight in one step: a stronger decay would overshoot zero
 
 State = tuple[dict[str, Tensor], Header]
 
@@ -82,13 +81,6 @@ class Session:
             signal.signal(signal.SIGTERM, previous)
 
 
-class Pace(NamedTuple):
-    """A parameter's learning rate and weight decay, as multiples of the schedule's."""
-
-    rate: float = 1.0
-    decay: float = 1.0
-
-
 @dataclass(frozen=True)
 class Task:
     """What to train, and on what."""
@@ -129,39 +121,17 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
     """
     module = task.module
     weights = {name: p for name, p in module.named_parameters() if p.requires_grad}
-    parameters = list(weights.values())
-    device = parameters[0].device
     paced = defaultdict(list)
     for name, parameter in weights.items():
         paced[task.pace(name, parameter) if task.pace else Pace()].append(parameter)
-    optimiser = torch.optim.AdamW([{"params": group} for group in paced.values()], fused=True)
-    progress, best, offloading = Progress(), _copy(weights), False
+    step = Step(task.loss, paced, schedule, session.autocast)
+    progress, best = Progress(), _copy(weights)
 
     def batches(epoch: int) -> Sequence[Batch]:
         return task.batches(torch.Generator().manual_seed(_mix(session.seed, epoch)))
 
-    def backward(batch: Batch) -> Tensor:
-        """A smaller batch would change the result, so a full GPU moves activations to the CPU."""
-        nonlocal offloading
-        while True:
-            _seed(device, _mix(session.seed, progress.step))
-            optimiser.zero_grad()
-            try:
-                with (
-                    torch.autograd.graph.save_on_cpu() if offloading else nullcontext(),
-                    torch.autocast(device.type, torch.bfloat16, enabled=session.autocast),
-                ):
-                    loss = task.loss(batch)
-                loss.backward()
-                return loss.detach()
-            except torch.OutOfMemoryError:
-                if offloading:
-                    raise
-                log.warning("The GPU is out of memory; going on with activations on the CPU")
-                offloading, loss = True, torch.empty(0)  # frees the failed step's graph
-
     def evaluate(train_loss: float | None) -> None:
-        _seed(device, session.seed)
+        set_seed(step.device, session.seed)
         module.eval()
         with torch.no_grad():
             row = {"stage": task.stage, "epoch": progress.epoch, "train_loss": train_loss}
@@ -178,45 +148,38 @@ def train_module(task: Task, schedule: Schedule, session: Session) -> None:
             best.update(_copy(weights))
 
     def state() -> State:
-        moments = optimiser.state_dict()["state"]
+        moments = step.optimiser.state_dict()["state"]
         tensors = {f"adam/{i}/{k}": v for i, kept in moments.items() for k, v in kept.items()}
         tensors |= {f"now/{k}": v for k, v in weights.items()}
         tensors |= {f"best/{k}": v for k, v in best.items()}
-        return tensors, asdict(progress) | {"loss_sum": float(loss_sum)}
+        return tensors, asdict(progress) | {"loss_sum": float(step.loss_sum)}
 
     if saved := session.restore(task.stage):
         progress = Progress(**saved[1])
         log.info("Resuming %s after step %d", task.stage, progress.step)
         module.load_state_dict(_under("now", saved[0]), strict=False)
         best.update(_under("best", saved[0]))
-        moments = {i: m for i in range(len(parameters)) if (m := _under(f"adam/{i}", saved[0]))}
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        moments = {i: m for i in range(len(weights)) if (m := _under(f"adam/{i}", saved[0]))}
+        step.restore(moments, progress.loss_sum)
     else:
         evaluate(None)
 
     steps = schedule.epochs * len(batches(0))
     patience = schedule.patience or schedule.epochs
-    loss_sum = torch.tensor(progress.loss_sum, device=device)  # summed on the device: no waiting
     bar = tqdm(desc=task.stage, total=steps, initial=progress.step, mininterval=5, delay=5)
     with bar, session.saving(task.stage, state) as between_steps:
         while progress.epoch < min(schedule.epochs, progress.best_epoch + patience):
             module.train()
             for batch in batches(progress.epoch)[progress.batch :]:
                 factor = rate_factor(progress.step, steps, schedule.warmup_steps)
-                for pace, group in zip(paced, optimiser.param_groups, strict=True):
-                    group["lr"] = pace.rate * schedule.learning_rate * factor
-                    most = MAX_SHRINKAGE / schedule.learning_rate / max(1, pace.rate)
-                    group["weight_decay"] = min(most, pace.decay * schedule.weight_decay)
-                loss_sum += backward(batch)
-                nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
-                optimiser.step()
+                step(batch, factor, _mix(session.seed, progress.step))
                 progress.step, progress.batch = progress.step + 1, progress.batch + 1
                 bar.update()
                 between_steps()
             progress.epoch += 1
-            evaluate(float(loss_sum) / progress.batch)
+            evaluate(float(step.loss_sum) / progress.batch)
             progress.batch = 0
-            loss_sum.zero_()
+            step.loss_sum.zero_()
     torch.manual_seed(session.seed)  # for whatever follows, resumed or not
     module.load_state_dict(best, strict=False)
     module.eval()
@@ -234,11 +197,3 @@ def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def _mix(seed: int, count: int) -> int:
     return (seed * 1_000_003 + count) % 2**32
-
-
-def _seed(device: torch.device, seed: int) -> None:
-    # `torch.manual_seed` would also record a stack trace for every absent device, at each step.
-    if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
-    else:
-        torch.default_generator.manual_seed(seed)

@@ -51,18 +51,22 @@ def ldl_loss(world: LatentModel, windows: Windows) -> Tensor:
     return prediction_loss(predicted, latents, counted) + weight * regulariser
 
 
-def dynamics_task(world: WorldModel, train: Corpus, val: Corpus) -> Task:
-    """Minimise Eq. 9. A batch mixes subjects."""
+def dynamics_task(world: WorldModel, train: Corpus, val: Corpus, autocast: bool = False) -> Task:
+    """Minimise Eq. 9. A batch mixes subjects. With `autocast`, epochs are judged in bfloat16."""
     settings, history_tr = world.settings, world.history_tr
     epoch = train.epoch(settings.stride_tr, settings.schedule.batch_size, personal=False)
 
     def loss(batch: Batch) -> Tensor:
         return ldl_loss(world, train.windows(batch, settings.window_tr + 1, history_tr))
 
+    @torch.autocast(train.device.type, torch.bfloat16, enabled=autocast)
+    def roll_out(query: Query) -> Tensor:
+        return world.roll_out(query).float()
+
     def error() -> float:
         fitting = train.validation_windows(settings.window_tr, history_tr, personal=False)
         judging = val.validation_windows(settings.window_tr, history_tr, personal=False)
-        return rollout_probe(world.roll_out, fitting, judging)[1]
+        return rollout_probe(roll_out, fitting, judging)[1]
 
     def pace(name: str, weights: Tensor) -> Pace:
         if name.startswith("encoder"):

@@ -19,6 +19,7 @@ from neuroworld.world.ldl import effective_rank, ldl_loss, rollout_probe, valida
 from neuroworld.world.lrd import readout_task
 from tests.models.quick import TINY, WORLD, query, sides, trained
 
+ANY_BATCH = Batch(0, torch.zeros(1))
 both = pytest.mark.parametrize("name", ["neuroworld", "neuroworld-plus"])
 
 
@@ -93,7 +94,7 @@ def test_the_weights_are_those_of_the_epoch_best_on_val():
         seen.append(layer.bias.item())
         return {"val_loss": [5.0, 4.0, 1.0, 3.0, 2.0][len(seen) - 1]}
 
-    task = Task("test", layer, lambda _: [None] * 3, lambda _: layer.bias.sum(), validate)
+    task = Task("test", layer, lambda _: [ANY_BATCH] * 3, lambda _: layer.bias.sum(), validate)
     train_module(task, Schedule(epochs=4, learning_rate=0.1), session)
     assert len(set(seen)) == 5 and layer.bias.item() == seen[2]
     assert [row["epoch"] for row in session.log if row["kept"]] == [2]
@@ -134,7 +135,7 @@ def test_the_start_is_not_kept_even_when_no_epoch_beats_it():
     task = Task(
         "test",
         layer,
-        lambda _: [None],
+        lambda _: [ANY_BATCH],
         lambda _: layer.bias.sum(),
         lambda: {"val_loss": next(losses)},
         keeps_start=False,
