@@ -16,7 +16,7 @@ log = logging.getLogger("neuroworld")
 
 INSTALL = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/"
 NO_CARDS = ("", "-1", "NoDevFiles")  # how users and SLURM hide all cards in CUDA_VISIBLE_DEVICES
-OUT_OF_MEMORY = re.compile("CUDA.*out of memory|ALLOC_FAILED")  # from outside torch's allocator
+OUT_OF_MEMORY = re.compile("(CUDA|MPS).*out of memory|ALLOC_FAILED")  # outside torch's allocator
 
 
 def choose_device(compute: Compute) -> torch.device:
@@ -31,6 +31,14 @@ def choose_device(compute: Compute) -> torch.device:
     return device
 
 
+def backbone_device(compute: Compute) -> torch.device:
+    """Backbones can also use Apple's GPU. Fits cannot: they need float64, which it lacks."""
+    if compute.device == "auto" and torch.backends.mps.is_available():
+        log.info("Device: Apple's GPU, with torch %s", torch.__version__)
+        return torch.device("mps")
+    return choose_device(compute)
+
+
 def choose_dtype(compute: Compute, device: torch.device) -> torch.dtype:
     """bfloat16 where the device computes it natively; emulating it is slower than float32."""
     if compute.precision != "auto":
@@ -38,7 +46,7 @@ def choose_dtype(compute: Compute, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 

@@ -16,7 +16,14 @@ from neuroworld.artefacts.features import HZ, Features, row_count
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.errors import InputError
 from neuroworld.settings import Compute
-from neuroworld.stimuli.backbone import Batches, Linear, group_means, layer_groups, load_model
+from neuroworld.stimuli.backbone import (
+    Batches,
+    Linear,
+    fused,
+    group_means,
+    layer_groups,
+    load_model,
+)
 from neuroworld.stimuli.media import SAMPLE_HZ, fitted, regrouped, sound_blocks
 from neuroworld.stimuli.probe import media_length_s
 from neuroworld.stimuli.settings import Audio
@@ -32,7 +39,8 @@ class Encoder:
     def __init__(self, folder: Path, settings: Audio, compute: Compute) -> None:
         model = load_model(folder, compute)
         self.settings, self.dtype = settings, model.dtype
-        self.groups = layer_groups(settings.layers, model.config.num_hidden_layers)
+        self.depth = model.config.num_hidden_layers
+        self.groups = layer_groups(settings.layers, self.depth)
         self.network = Conformer(model)
         self.past_only = settings.mode == "past_only"
         rows = round(settings.window_s * HZ) if self.past_only else TRIBE_CHUNK_ROWS
@@ -122,6 +130,7 @@ class Conformer:
         self.embed = model.feature_projection.float()
         self.reach = config.left_max_position_embeddings, config.right_max_position_embeddings
         self.blocks = [_Block(layer, config.hidden_act) for layer in model.encoder.layers]
+        self.advance = fused(_Block.__call__, model.device)
 
     def states(self, frames: Tensor) -> Iterator[Tensor]:
         """Standardised mel pairs (batch, tokens, 160) to states of (batch, tokens, width)."""
@@ -130,7 +139,7 @@ class Conformer:
         (left, right), places = self.reach, torch.arange(x.shape[1], device=x.device)
         distances = (places - places[:, None]).clamp(-left, right) + left
         for block in self.blocks:
-            x = block(x, distances)
+            x = self.advance(block, x, distances)
             yield x
 
 

@@ -11,22 +11,31 @@ import torch.nn.functional as F
 import transformers
 from safetensors import SafetensorError
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from tqdm import tqdm
 
 from neuroworld.errors import InputError
-from neuroworld.hardware import choose_device, choose_dtype
+from neuroworld.hardware import backbone_device, choose_dtype
 from neuroworld.settings import Compute
 
 log = logging.getLogger("neuroworld")
 
-BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}  # enough to fill the device; more only costs memory
+# Enough to fill the device; more only costs memory.
+BATCH_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 32_768}
+UNUSED_WEIGHTS = ("masked_spec_embed", "pooler.")  # no hidden state depends on them
 ACTIVATIONS = {"none": lambda x: x, "gelu": F.gelu, "swish": F.silu}
+KERNELS = [  # fastest first
+    SDPBackend.CUDNN_ATTENTION,
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+    SDPBackend.MATH,
+]
 QUERY_CHUNK, CHUNK_SCORES = 512, 2**20  # a chunk's scores stay in the CPU's cache
 
 
 def load_model(folder: Path, compute: Compute, kind: str = "AutoModel") -> Any:
     """A frozen transformers model on the chosen device, read from disk alone."""
-    device = choose_device(compute)
+    device = backbone_device(compute)
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()  # unused heads are expected; missing weights stop us
     try:
@@ -39,7 +48,7 @@ def load_model(folder: Path, compute: Compute, kind: str = "AutoModel") -> Any:
         )
     except (OSError, SafetensorError) as error:
         raise InputError(f"{folder} cannot be loaded ({error}). Download it again.") from error
-    if missing := sorted(set(report["missing_keys"]) - {"masked_spec_embed"}):  # for training only
+    if missing := sorted(k for k in report["missing_keys"] if not k.startswith(UNUSED_WEIGHTS)):
         raise InputError(f"{folder} lacks weights such as {missing[0]}. Download it again.")
     return model.to(device).eval().requires_grad_(False)
 
@@ -63,8 +72,8 @@ def group_means(
     pool: Callable[[Tensor], Tensor],
 ) -> Tensor:
     """Pool each state to (rows, width) as it comes, then average: (rows, groups, width)."""
-    first = groups[0].start
-    pooled = torch.stack([pool(state) for state in islice(states, first, groups[-1].stop)], dim=1)
+    first, stop = min(g.start for g in groups), max(g.stop for g in groups)
+    pooled = torch.stack([pool(state) for state in islice(states, first, stop)], dim=1)
     return torch.stack([pooled[:, g.start - first : g.stop - first].mean(1) for g in groups], dim=1)
 
 
@@ -105,6 +114,14 @@ class Batches:
                 log.warning("The GPU ran out of memory; trying batches of %d", self.size)
 
 
+def fused(block: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:
+    """On a GPU, `block` with its small operations compiled into few, once for all the layers."""
+    if device.type != "cuda":
+        return block
+    torch._dynamo.config.suppress_errors = True  # a node with no C compiler runs it as it is
+    return torch.compile(block)
+
+
 class Linear:
     """A frozen linear map and its activation. oneDNN fuses them, on weights laid out once."""
 
@@ -130,7 +147,8 @@ class Linear:
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """From (batch, heads, tokens, size), the query already scaled, to (batch, tokens, width)."""
     if not (query.is_cpu and query.dtype == torch.bfloat16):
-        mixed = F.scaled_dot_product_attention(query, key, value, scale=1.0)
+        with sdpa_kernel(KERNELS, set_priority=True):
+            mixed = F.scaled_dot_product_attention(query, key, value, scale=1.0)
         return mixed.transpose(1, 2).flatten(2)
     # The CPU's fused attention gains nothing from bfloat16, but plain products do.
     shape, tokens = query.shape, query.shape[2]

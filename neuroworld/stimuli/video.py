@@ -16,6 +16,7 @@ from neuroworld.stimuli.backbone import (
     Batches,
     Linear,
     attend,
+    fused,
     group_means,
     layer_groups,
     load_model,
@@ -33,7 +34,8 @@ class Encoder:
     def __init__(self, folder: Path, settings: Video, compute: Compute) -> None:
         model = load_model(folder, compute)
         self.settings, self.dtype = settings, model.dtype
-        self.groups = layer_groups(settings.layers, model.config.num_hidden_layers)
+        self.depth = model.config.num_hidden_layers
+        self.groups = layer_groups(settings.layers, self.depth)
         self.network = VJepa(model, settings.frames, settings.size_px)
         self.batches = Batches(
             self._encode, model.device, compute.extraction_batch, self.network.tokens
@@ -43,7 +45,8 @@ class Encoder:
 
     def __call__(self, stimulus: Stimulus) -> Features:
         rows = row_count(media_length_s(stimulus, "video"), self.settings.hz)
-        values = self.batches(clips(stimulus, self.settings, rows), rows, f"video {stimulus.name}")
+        pixels = clips(stimulus, self.settings, rows, self.batches.device)
+        values = self.batches(pixels, rows, f"video {stimulus.name}")
         return Features(values.numpy(), self.settings.hz, past_only=True)
 
     def _encode(self, pixels: Tensor) -> Tensor:
@@ -51,8 +54,8 @@ class Encoder:
         return group_means(states, self.groups, lambda state: state.mean(1, dtype=torch.float32))
 
 
-def clips(stimulus: Stimulus, settings: Video, rows: int) -> Iterator[Tensor]:
-    """Each row's (frames, 3, size, size) uint8. Clips overlap, so each frame is resized once."""
+def clips(stimulus: Stimulus, settings: Video, rows: int, device: torch.device) -> Iterator[Tensor]:
+    """Each row's (frames, 3, size, size) uint8. Clips overlap; a frame is prepared once."""
     ends_s = np.arange(1, rows + 1) / settings.hz - EARLY_S
     back_s = np.arange(settings.frames)[::-1] * settings.window_s / settings.frames
     times_s, picks = np.unique(np.round(ends_s[:, None] - back_s, 6), return_inverse=True)
@@ -63,6 +66,7 @@ def clips(stimulus: Stimulus, settings: Video, rows: int) -> Iterator[Tensor]:
         while count <= wanted[-1]:
             if (frame := next(frames)) is not previous:
                 previous, square = frame, central_square(frame, settings.size_px)
+                square = square.to(device, non_blocking=True)
             ring[count] = square
             count += 1
         ring = {index: kept for index, kept in ring.items() if index >= wanted[0]}
@@ -92,6 +96,7 @@ class VJepa:
         patches = encoder.embeddings.patch_embeddings.proj
         self.embed = Linear(patches.weight.flatten(1), patches.bias)
         self.blocks = [_Block(layer, self.head_size, config.hidden_act) for layer in encoder.layer]
+        self.advance = fused(_Block.__call__, model.device)
 
     @property
     def tokens(self) -> int:
@@ -104,13 +109,7 @@ class VJepa:
         x = self.embed(patches.permute(0, 1, 4, 6, 3, 2, 5, 7).flatten(4).flatten(1, 3))
         yield x
         for block in self.blocks:
-            normed = block.norm1(x)
-            turned = block.query_key(normed).unflatten(-1, (-1, self.head_size))
-            turned = (turned * self.cos).addcmul_(turned.roll(self.head_size // 2, -1), self.sin)
-            query, key = turned.transpose(1, 2).chunk(2, dim=1)
-            value = block.value(normed).unflatten(-1, (-1, self.head_size)).transpose(1, 2)
-            x = block.project(attend(query, key, value)).add_(x)
-            x = block.narrow(block.widen(block.norm2(x))).add_(x)
+            x = self.advance(block, x, self.cos, self.sin)
             yield x
 
 
@@ -118,22 +117,29 @@ class _Block:
     def __init__(self, layer: Any, head_size: int, activation: str) -> None:
         attention, mlp = layer.attention, layer.mlp
 
-        def query_key(name: str) -> Tensor:
+        def qkv(name: str) -> Tensor:
             """Scaled and joined, with the two members of each rotary pair half a head apart."""
             query, key = getattr(attention.query, name), getattr(attention.key, name)
-            joined = torch.cat([query * head_size**-0.5, key])
-            return joined.unflatten(0, (-1, head_size // 2, 2)).transpose(1, 2).flatten(0, 2)
+            turned = torch.cat([query * head_size**-0.5, key])
+            turned = turned.unflatten(0, (-1, head_size // 2, 2)).transpose(1, 2).flatten(0, 2)
+            return torch.cat([turned, getattr(attention.value, name)])
 
         self.norm1, self.norm2 = layer.norm1, layer.norm2
-        self.query_key = Linear(query_key("weight"), query_key("bias"))
-        self.value = Linear(attention.value.weight, attention.value.bias)
+        self.qkv = Linear(qkv("weight"), qkv("bias"))
         self.project = Linear(attention.proj.weight, attention.proj.bias)
         self.widen = Linear(mlp.fc1.weight, mlp.fc1.bias, activation)
         self.narrow = Linear(mlp.fc2.weight, mlp.fc2.bias)
 
+    def __call__(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        size = cos.shape[-1]
+        query, key, value = self.qkv(self.norm1(x)).unflatten(-1, (3, -1, size)).unbind(2)
+        query, key = ((h * cos).addcmul_(h.roll(size // 2, -1), sin) for h in (query, key))
+        x = self.project(attend(*(h.transpose(1, 2) for h in (query, key, value)))).add_(x)
+        return self.narrow(self.widen(self.norm2(x))).add_(x)
+
 
 def _rotary_tables(grid: list[int], head_size: int) -> tuple[Tensor, Tensor]:
-    """Cosines and signed sines, each (tokens, 1, head size), in the order of `query_key`."""
+    """Cosines and signed sines, each (tokens, 1, head size), in the order of `qkv`."""
     pairs = head_size // 6  # for each of time, height and width; the rest of a head is not turned
     rates = 10_000 ** -(torch.arange(pairs) / pairs)
     places = torch.cartesian_prod(*map(torch.arange, grid))
