@@ -53,6 +53,10 @@ class Forecaster(nn.Module, ABC):
         windows = val.validation_windows(horizon, self.history_tr, personal=True)
         return {"val_loss": decorrelation((part, self.forecast(part.query)) for part in windows)}
 
+    def without_val(self) -> "Forecaster":
+        """The model as it was before any second fit, so that its errors on `val` are held out."""
+        return self
+
     def with_subject(self, name: str, samples: Samples | None = None) -> "Forecaster":
         """A copy with one more subject, the last: the average person, or fitted to `samples`."""
         raise InputError(
