@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from neuroworld.artefacts import manifest
 from neuroworld.artefacts.arrays import read_arrays, read_header, write_arrays
-from neuroworld.artefacts.store import Header
+from neuroworld.artefacts.store import Header, read_json
 from neuroworld.errors import InputError
 
 KIND, VERSION = "features", 1
@@ -38,6 +39,11 @@ def read_features(path: Path) -> Features:
 def read_features_provenance(path: Path) -> Header:
     provenance: Header = read_header(path, KIND, VERSION)["provenance"]
     return provenance
+
+
+def read_method(batch: Path) -> str:
+    """What made the features in a backbone's manifest, as a clause for the report."""
+    return str(read_json(batch, manifest.KIND, manifest.VERSION)["provenance"]["method"])
 
 
 def row_count(duration_s: float, hz: float = HZ) -> int:

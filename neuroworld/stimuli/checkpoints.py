@@ -1,18 +1,29 @@
-"""Find, check and download pretrained checkpoints. Nothing else in extraction uses the network."""
+"""Find, identify and download pretrained checkpoints. No other extraction uses the network."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub as hub
 
 from neuroworld.artefacts.store import digest, file_digest
 from neuroworld.artefacts.weights import Weights, write_weights
 from neuroworld.errors import InputError, reading
-from neuroworld.stimuli.settings import FAMILIES, Pretrained
+from neuroworld.stimuli.settings import (
+    BACKBONES,
+    FAMILIES,
+    FAST_VIDEO,
+    LANGUAGE,
+    PLAIN,
+    TOKENIZER,
+    Backbone,
+    Family,
+    Pretrained,
+)
 
-NEEDED = ["model*.safetensors", "*.json", "tokenizer.model"]
+NEEDED = ["model*.safetensors", "*.json", "tokenizer.model"]  # these identify a local checkpoint
 SUBFOLDERS = ["*/*"]  # such as `original/`, a second copy of the weights
 
 
@@ -21,27 +32,31 @@ def fetch_backbone(backbone: str, checkpoint: str, weights: Path) -> None:
     write_weights(weights, fetch_checkpoint(backbone, Pretrained(checkpoint=checkpoint)))
 
 
-def check_checkpoint(modality: str, settings: Pretrained) -> None:
-    """Stop now if the model could not be loaded later. A model on disk needs no network."""
-    if not _on_disk(modality, settings.checkpoint):
-        with _explained(modality, settings.checkpoint):
-            hub.get_hf_file_metadata(hub.hf_hub_url(settings.checkpoint, "config.json"))
+def check_checkpoint(modality: str, settings: Pretrained) -> Path:
+    """Stop now if the model could not be used later. Returns the folder of its config.json.
+
+    A model on disk needs no network.
+    """
+    name = settings.checkpoint
+    folder = _on_disk(modality, name) or _downloaded_config(modality, name)
+    _require_fit(modality, folder, settings)
+    return folder
 
 
 def fetch_checkpoint(modality: str, settings: Pretrained) -> Weights:
     """Download into the Hugging Face cache, unless the model is on disk already."""
-    name = settings.checkpoint
-    folder = _on_disk(modality, name)
-    if folder is None:
-        check_checkpoint(modality, settings)
+    name, folder = settings.checkpoint, check_checkpoint(modality, settings)
+    if name in PLAIN:
+        return Weights(folder, identity=name)
+    if Path(name).expanduser().is_dir():
+        return Weights(folder, digest({f.name: file_digest(f) for f in checkpoint_files(folder)}))
+    if _missing(modality, folder):
         with _explained(modality, name):
-            snapshot = hub.snapshot_download(
-                name, allow_patterns=NEEDED, ignore_patterns=SUBFOLDERS
+            wanted = [*NEEDED, "merges.txt"]
+            folder = Path(
+                hub.snapshot_download(name, allow_patterns=wanted, ignore_patterns=SUBFOLDERS)
             )
-        folder = _verified(modality, Path(snapshot))
-    if not Path(name).expanduser().is_dir():
-        return Weights(folder, identity=folder.name)
-    return Weights(folder, digest({f.name: file_digest(f) for f in checkpoint_files(folder)}))
+    return Weights(_whole(modality, folder), identity=folder.name)
 
 
 def checkpoint_files(folder: Path) -> list[Path]:
@@ -49,44 +64,124 @@ def checkpoint_files(folder: Path) -> list[Path]:
     return sorted(file for pattern in NEEDED for file in folder.glob(pattern))
 
 
-def model_type(folder: Path) -> str:
-    """The checkpoint's key in `FAMILIES`."""
+def with_inputs(features: Any) -> Any:
+    """The config's `features`, with the `input` of each further backbone from its checkpoint.
+
+    Jobs cannot be planned without it, so a config.json that is not on disk yet is downloaded.
+    """
+
+    def completed(modality: str, given: Any) -> Any:
+        if not isinstance(given, dict) or "input" in given:
+            return given
+        if not isinstance(name := given.get("checkpoint"), str) or not name:
+            raise InputError(f"{_setting(modality)} is missing. Name a checkpoint there.")
+        return given | {"input": family_of(modality, config_folder(modality, name)).input}
+
+    if not (isinstance(features, dict) and isinstance(extra := features.get("extra"), dict)):
+        return features
+    return features | {"extra": {name: completed(name, given) for name, given in extra.items()}}
+
+
+def config_folder(modality: str, name: str) -> Path:
+    """Where a checkpoint's config.json is; its weights may not be there yet."""
+    return _config_on_disk(modality, name) or _downloaded_config(modality, name)
+
+
+def family_of(modality: str, folder: Path) -> Family:
+    """By the checkpoint's own config."""
+    if plain := PLAIN.get(str(folder)):
+        return plain
+    config = _config(folder)
+    if family := FAMILIES.get(kind := str(config.get("model_type"))):
+        return family
+    masked = any(name.endswith("MaskedLM") for name in config.get("architectures") or ())
+    if "vocab_size" not in (config.get("text_config") or config):
+        fault = "whose family is not supported"
+    elif masked or config.get("is_encoder_decoder"):
+        fault = "which reads both ways, so that later words would change earlier features"
+    else:
+        return LANGUAGE
+    raise InputError(
+        f"{_setting(modality)}: {folder} holds a '{kind}' model, {fault}. Name a causal language "
+        f"model, or one of these: {', '.join(FAMILIES)}."
+    )
+
+
+def usable_family(modality: str, folder: Path, settings: Backbone) -> Family:
+    """The checkpoint's family, which must read the section's input and heed its settings."""
+    family = family_of(modality, folder)
+    if family.input != settings.input:
+        raise InputError(
+            f"{_setting(modality)}: {settings.checkpoint} reads {family.input}, not "
+            f"{settings.input}. Name it under `{family.input}`, or under `extra` with no `input`."
+        )
+    for key in family.unused:
+        default = type(settings).model_fields[key].default
+        if getattr(settings, key) not in (default, FAST_VIDEO.get(key)):
+            raise InputError(
+                f"{_setting(modality)}: {settings.checkpoint} has no use for `{key}`. Remove it."
+            )
+    return family
+
+
+def _require_fit(modality: str, folder: Path, settings: Pretrained) -> None:
+    if isinstance(settings, Backbone):
+        usable_family(modality, folder, settings)
+    elif modality != "transcribe":
+        family_of(modality, folder)
+    elif (kind := _config(folder).get("model_type")) != "whisper":
+        raise InputError(f"{_setting(modality)}: {folder} holds a '{kind}' model. Name a Whisper.")
+
+
+def _setting(modality: str) -> str:
+    own = modality in (*BACKBONES, "transcribe")
+    return f"features.{'' if own else 'extra.'}{modality}.checkpoint"
+
+
+def _config(folder: Path) -> dict[str, Any]:
     with reading(folder / "config.json", "model config"):
-        return str(json.loads((folder / "config.json").read_bytes()).get("model_type"))
+        return dict(json.loads((folder / "config.json").read_bytes()))
+
+
+def _config_on_disk(modality: str, name: str) -> Path | None:
+    if name in PLAIN:
+        return Path(name)
+    if (folder := Path(name).expanduser()).is_dir():
+        return _whole(modality, folder.absolute())
+    with _explained(modality, name):
+        config = hub.try_to_load_from_cache(name, "config.json")
+    return Path(config).parent if isinstance(config, str) else None
 
 
 def _on_disk(modality: str, name: str) -> Path | None:
-    if (folder := Path(name).expanduser()).is_dir():
-        return _verified(modality, folder.absolute())
+    folder = _config_on_disk(modality, name)
+    return folder if folder and (name in PLAIN or not _missing(modality, folder)) else None
+
+
+def _downloaded_config(modality: str, name: str) -> Path:
     with _explained(modality, name):
-        config = hub.try_to_load_from_cache(name, "config.json")
-    if isinstance(config, str) and not _missing(Path(config).parent):
-        return _verified(modality, Path(config).parent)
-    return None
+        # A refused download is reported as a gap in the cache; this call tells the cause.
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"))
+        return Path(hub.hf_hub_download(name, "config.json")).parent
 
 
-def _missing(folder: Path) -> list[str]:
+def _missing(modality: str, folder: Path) -> list[str]:
     """The files that a half-finished download or copy lacks."""
     index = folder / "model.safetensors.index.json"
     names = {"model.safetensors"}
     if index.exists():
         names = set(json.loads(index.read_bytes())["weight_map"].values())
-    if (folder / "config.json").exists() and (family := FAMILIES.get(model_type(folder))):
-        names.update(family.files)
-    return [name for name in sorted({"config.json", *names}) if not (folder / name).exists()]
+    if (folder / "config.json").exists():
+        names.update(TOKENIZER if modality == "transcribe" else family_of(modality, folder).files)
+    choices = (name.split("|") for name in sorted({"config.json", *names}))
+    return [files[0] for files in choices if not any((folder / f).exists() for f in files)]
 
 
-def _verified(modality: str, folder: Path) -> Path:
-    setting = f"features.{modality}.checkpoint"
-    if missing := _missing(folder):
+def _whole(modality: str, folder: Path) -> Path:
+    if missing := _missing(modality, folder):
         raise InputError(
-            f"{setting}: {folder} has no {', '.join(missing)}. Name a complete checkpoint with "
-            "safetensors weights, as `save_pretrained` writes it."
-        )
-    known = [name for name, family in FAMILIES.items() if family.modality == modality]
-    if (found := model_type(folder)) not in known:
-        raise InputError(
-            f"{setting}: {folder} holds a '{found}' model. Name a {' or '.join(known)} model."
+            f"{_setting(modality)}: {folder} has no {', '.join(missing)}. Name a complete "
+            "checkpoint with safetensors weights, as `save_pretrained` writes it."
         )
     return folder
 
@@ -97,19 +192,19 @@ def _explained(modality: str, name: str) -> Iterator[None]:
         yield
     except hub.errors.HFValidationError as error:
         raise InputError(
-            f"features.{modality}.checkpoint: '{name}' is neither a folder nor a Hugging Face "
-            "name. Correct it."
+            f"{_setting(modality)}: '{name}' is neither a folder nor a Hugging Face name. "
+            "Correct it."
         ) from error
     except Exception as error:  # the HTTP client's own errors come through unwrapped
         if isinstance(error, OSError) and error.errno:
             raise
         without = (
-            "remove `features.transcribe`"
-            if modality == "transcribe"
-            else f"leave '{modality}' out of the data set's `modalities`"
+            f"leave '{modality}' out of the data set's `modalities`"
+            if modality in BACKBONES
+            else f"remove `{_setting(modality).removesuffix('.checkpoint')}`"
         )
         raise InputError(
-            f"features.{modality}.checkpoint: '{name}' is not on this machine and cannot be "
+            f"{_setting(modality)}: '{name}' is not on this machine and cannot be "
             f"downloaded ({type(error).__name__}): it is gated or misspelt, or there is no "
             f"network. Ask for access at https://huggingface.co/{name} and run `hf auth login`, "
             f"or name a local folder that holds it, or {without}."

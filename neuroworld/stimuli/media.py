@@ -15,6 +15,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from neuroworld.artefacts.features import HZ
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.artefacts.store import file_digest
 from neuroworld.errors import InputError
@@ -34,6 +35,8 @@ from neuroworld.stimuli.probe import (
 SAMPLE_HZ = 16_000
 GAP_S = 0.03  # sound that strays further from its timestamps is put back on them
 CLOCK_ERROR_S = 0.002
+# A frame that appears just as a row ends belongs to the next row; containers round to 1 ms.
+EARLY_S = 0.002
 MOST_B_FRAMES = 16  # in a row, in H.264 and HEVC
 
 # Each frame's time, and a call that gives its pixels: most frames are never converted.
@@ -183,6 +186,12 @@ def sound_blocks(
         for path, length in zip(paths, lengths, strict=True)
     )
     return regrouped(chain.from_iterable(clips), round(block_s * SAMPLE_HZ))
+
+
+def sound_rows(stimulus: Stimulus, rows: int, resampler: str) -> Iterator[np.ndarray]:
+    """The samples of each feature row; the last is filled with silence."""
+    sound = sound_blocks(stimulus.audio, 1.0, stimulus.clip_s, stimulus.audio_track, resampler)
+    return regrouped(fitted(sound, rows * (size := int(SAMPLE_HZ / HZ))), size)
 
 
 def waveform(

@@ -1,5 +1,7 @@
 """The catalogue of backbones, what each modality is made from, and the settings of extraction."""
 
+import re
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -11,35 +13,70 @@ from neuroworld.settings import Settings
 
 
 class Family(NamedTuple):
-    modality: str  # the section of `features` that may name such a checkpoint
+    input: str  # the section of `features` whose settings it takes
     module: str  # has `Encoder(folder, settings, compute)`, which maps a stimulus to its features
-    files: tuple[str, ...] = ()  # what a checkpoint needs besides its config and weights
+    row: str = ""  # what a row is made from, for the report; the braces name its settings
+    files: tuple[str, ...] = ()  # needed besides its config and weights; `a|b` means either
+    unused: tuple[str, ...] = ()  # settings of its section that do not apply to it
 
 
-TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
-FAMILIES = {  # by the `model_type` in a checkpoint's config
-    "vjepa2": Family("video", "stimuli.video"),
-    "wav2vec2-bert": Family("audio", "stimuli.audio"),
-    "llama": Family("text", "stimuli.text", TOKENIZER),
-    "whisper": Family("transcribe", "stimuli.whisper", TOKENIZER),
+TOKENIZER = ("tokenizer.json|tokenizer.model|merges.txt", "tokenizer_config.json")
+PROCESSOR = ("preprocessor_config.json",)
+CLIP_ROW = "{frames} frames of {size_px} px from the past {window_s:g} s, at {hz:g} Hz"
+FRAME_ROW = "the last frame of each row, at {hz:g} Hz"
+SOUND_ROW = "the past {window_s:g} s of sound"
+IMAGE = Family("video", "stimuli.images", FRAME_ROW, PROCESSOR, ("frames", "window_s", "size_px"))
+WAVEFORM = Family("audio", "stimuli.waveforms", SOUND_ROW, PROCESSOR, ("normalise_s", "mode"))
+LANGUAGE = Family("text", "stimuli.text", "each word and those before it", TOKENIZER)
+FAMILIES = {  # by the `model_type` in a checkpoint's config; any other with a vocabulary is text
+    "vjepa2": Family("video", "stimuli.video", CLIP_ROW),
+    **dict.fromkeys(("dinov2", "dinov2_with_registers", "vit"), IMAGE),
+    **dict.fromkeys(("clip", "clip_vision_model", "siglip", "siglip_vision_model"), IMAGE),
+    "wav2vec2-bert": Family("audio", "stimuli.audio", SOUND_ROW),
+    **dict.fromkeys(("whisper", "wav2vec2", "hubert", "wavlm"), WAVEFORM),
 }
-BACKBONES = {  # the modalities that a backbone makes, and the fields of a stimulus that each reads
+PLAIN = {  # features that need no weights, by the name that stands for a checkpoint
+    f"plain-{kind}": Family(kind, "stimuli.plain", row, unused=("layers", *unused))
+    for kind, row, unused in (
+        ("video", "brightness and motion in a 4 × 4 grid, at {hz:g} Hz", IMAGE.unused),
+        ("audio", "the sound's envelope and mel bands", ("window_s", *WAVEFORM.unused)),
+        ("text", "the word rate", ("context_words", "start_token")),
+    )
+}
+BACKBONES = {  # the inputs of a backbone, and the fields of a stimulus that each is read from
     "video": ("video", "clip_s"),
     "audio": ("audio", "video", "clip_s", "audio_track"),
     "text": ("transcript", "video", "audio", "clip_s"),
 }
 FAST_VIDEO = {"frames": 16, "hz": 1.0}
+PRESETS: dict[str, dict[str, dict[str, Any]]] = {
+    "fast": {"video": FAST_VIDEO},
+    "laptop": {
+        "video": {"checkpoint": "facebook/dinov2-small"},
+        "audio": {"checkpoint": "openai/whisper-tiny"},
+        "text": {"checkpoint": "HuggingFaceTB/SmolLM2-135M"},
+        "transcribe": {"checkpoint": "openai/whisper-base"},
+    },
+}
+MODALITY_NAME = re.compile(r"(?!(all|none)$)[a-z0-9][a-z0-9_-]{0,59}")
 
 
-def backbone_modules(modality: str) -> list[str]:
-    """The modules that may extract it. Which one does is known once the checkpoint is fetched."""
-    return [family.module for family in FAMILIES.values() if family.modality == modality]
+def backbone_modules(kind: str) -> list[str]:
+    """The modules that may read an input. Which one does is known from the checkpoint."""
+    families = (*FAMILIES.values(), LANGUAGE, *PLAIN.values())
+    return sorted({family.module for family in families if family.input == kind})
 
 
-def stimulus_sources(stimulus: Stimulus, transcribe: bool) -> dict[str, tuple[Path, ...]]:
-    """The files of each modality. Ready-made features and events take the place of media."""
+def stimulus_sources(
+    stimulus: Stimulus, transcribe: bool, extra: Mapping[str, str] = {}
+) -> dict[str, tuple[Path, ...]]:
+    """The files of each modality. Ready-made features and events take the place of media.
+
+    `extra` has the input of each further backbone.
+    """
     text = (stimulus.transcript,) if stimulus.transcript else stimulus.audio if transcribe else ()
     media = {"video": stimulus.video, "audio": stimulus.audio, "text": text}
+    media |= {name: media[kind] for name, kind in extra.items()}
     streams = {name: (path,) for name, path in (stimulus.events | stimulus.features).items()}
     return {name: files for name, files in media.items() if files} | streams
 
@@ -63,31 +100,34 @@ class Pretrained(Settings):
 
 
 class Backbone(Pretrained):
+    input: str
     layers: Annotated[tuple[float, ...], AfterValidator(_ascending)] = (0.5, 0.75, 1.0)
     """Cut points in depth; the hidden states between two neighbours are averaged."""
 
 
 class Video(Backbone):
+    input: Literal["video"] = "video"
     checkpoint: str = Field(default="facebook/vjepa2-vitg-fpc64-256", min_length=1)
-    """A V-JEPA 2 model: a Hugging Face name or a local folder."""
+    """V-JEPA 2, DINOv2, CLIP, SigLIP or ViT, as a Hugging Face name or folder; or `plain-video`."""
     frames: int = Field(default=64, ge=2, multiple_of=2)
-    """Frames in a clip, spread evenly over its window."""
+    """For V-JEPA 2, as are the next two: frames in a clip, spread evenly over its window."""
     window_s: PositiveFloat = 4.0
     """Each clip looks this far back from the end of its row."""
     size_px: int = Field(default=256, ge=16, multiple_of=16)
     """Side of the central square that the model sees."""
     hz: PositiveFloat = 2.0
-    """Clips, and so feature rows, per second."""
+    """Feature rows per second."""
     reader: Literal["pyav", "decord"] = "pyav"
 
 
 class Audio(Backbone):
+    input: Literal["audio"] = "audio"
     checkpoint: str = Field(default="facebook/w2v-bert-2.0", min_length=1)
-    """A Wav2Vec-BERT 2.0 model: a Hugging Face name or a local folder."""
+    """Wav2Vec-BERT 2.0, Whisper, wav2vec 2.0, HuBERT or WavLM; or `plain-audio`."""
     window_s: float = Field(default=10.0, ge=0.5, multiple_of=0.5)
     """The model hears this far back from the end of each row."""
     normalise_s: float = Field(default=60.0, ge=0.5, multiple_of=0.5)
-    """Each window is standardised by the statistics of this much of the past."""
+    """For Wav2Vec-BERT, as is `mode`: each window is standardised by this much of the past."""
     mode: Literal["past_only", "tribe"] = "past_only"
     """`tribe` encodes 60 s chunks both ways, so it hears the future and is labelled non-causal."""
     resampler: Literal["pyav", "torchaudio"] = "pyav"
@@ -100,10 +140,11 @@ class Audio(Backbone):
 
 
 class Text(Backbone):
+    input: Literal["text"] = "text"
     checkpoint: str = Field(default="meta-llama/Llama-3.2-3B", min_length=1)
-    """A Llama model: a Hugging Face name or a local folder."""
+    """Any causal language model; or `plain-text`."""
     context_words: PositiveInt = 1024
-    """Each word is read after at least this many earlier ones, and fewer than twice as many."""
+    """Each word is read after this many earlier ones or up to twice as many, if they fit."""
     start_token: bool = True
     """Begin with the start token. TRIBE has none, which makes its first word an outlier."""
 
@@ -115,26 +156,88 @@ class Transcription(Pretrained):
     """Such as `en`; by default Whisper guesses it."""
 
 
+def _modality_name(name: str) -> str:
+    if name in (*BACKBONES, "transcribe", "events") or not MODALITY_NAME.fullmatch(name):
+        raise ValueError(
+            "this cannot name a further backbone; use the letters a-z, digits, _ and -, and none "
+            "of video, audio, text, transcribe, events, all and none"
+        )
+    return name
+
+
+AnyBackbone = Annotated[Video | Audio | Text, Field(discriminator="input")]
+
+
 class Extraction(Settings):
     """The config's `features` section."""
 
-    preset: Literal["paper", "fast"] = "paper"
-    """`fast` makes the video defaults 16 frames a clip and one clip a second."""
+    preset: Literal["paper", "fast", "laptop"] = "paper"
+    """`fast` takes 16 frames a clip and one clip a second; `laptop`, small ungated backbones."""
     video: Video = Video()
     audio: Audio = Audio()
     text: Text = Text()
+    extra: dict[Annotated[str, AfterValidator(_modality_name)], AnyBackbone] = {}
+    """Further backbones by name, each a modality with the keys of `video`, `audio` or `text`."""
     transcribe: Transcription | None = None
     """`true`, or its settings: Whisper makes a transcript for each stimulus that has none."""
     cache: Path | None = None
     """A folder that several studies may share; by default `<results>/feature_cache`."""
+
+    @property
+    def backbones(self) -> dict[str, Video | Audio | Text]:
+        """By modality."""
+        return {"video": self.video, "audio": self.audio, "text": self.text, **self.extra}
+
+    @property
+    def pretrained(self) -> dict[str, Pretrained]:
+        """Every section that names a checkpoint."""
+        return {**self.backbones, **({"transcribe": self.transcribe} if self.transcribe else {})}
+
+    @property
+    def extra_inputs(self) -> dict[str, str]:
+        return {name: backbone.input for name, backbone in self.extra.items()}
+
+    @property
+    def listener(self) -> Transcription:
+        """The Whisper for a new movie that comes with no transcript."""
+        return self.transcribe or Transcription(
+            **PRESETS.get(self.preset, {}).get("transcribe", {})
+        )
+
+    def one_pass(self, name: str, among: Iterable[str]) -> list[str]:
+        """Those modalities that differ from this one only in their layers; it is one of them."""
+        passes = {key: b.model_dump(exclude={"layers"}) for key, b in self.backbones.items()}
+        return [other for other in among if passes.get(other) == passes[name]]
+
+    def portable(self) -> dict[str, Any]:
+        """For a model folder, which is used from elsewhere: local checkpoints by absolute path."""
+        values = self.model_dump(exclude={"cache"})
+        for name, section in self.pretrained.items():
+            folder = Path(section.checkpoint).expanduser()
+            if section.checkpoint not in PLAIN and folder.is_dir():
+                (values | values["extra"])[name]["checkpoint"] = str(folder.absolute())
+        return values
 
     @model_validator(mode="before")
     @classmethod
     def _expand_shorthands(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        if values.get("preset") == "fast" and isinstance(video := values.get("video", {}), dict):
-            values = values | {"video": FAST_VIDEO | video}
+        values = dict(values)
         if isinstance(wanted := values.get("transcribe"), bool):
-            values = values | {"transcribe": {} if wanted else None}
+            values["transcribe"] = {} if wanted else None
+        for name, defaults in PRESETS.get(str(values.get("preset")), {}).items():
+            if isinstance(given := values.get(name, {} if name in BACKBONES else None), dict):
+                values[name] = defaults | given
+        if isinstance(extra := values.get("extra"), dict):
+            values["extra"] = {name: _inheriting(given, values) for name, given in extra.items()}
         return values
+
+
+def _inheriting(extra: Any, features: dict[str, Any]) -> Any:
+    """A further backbone starts from its input's section, unless it names another checkpoint."""
+    kind = str(extra.get("input")) if isinstance(extra, dict) else ""
+    if kind not in BACKBONES or not isinstance(section := features.get(kind, {}), dict):
+        return extra
+    checkpoint = section.get("checkpoint", Extraction.model_fields[kind].default.checkpoint)
+    return section | extra if extra.get("checkpoint", checkpoint) == checkpoint else extra

@@ -1,5 +1,6 @@
-"""Llama features: each row is the sum of the words that ended in it, each read in its context."""
+"""Causal language models: a row is the sum of the words that ended in it, each in its context."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -15,45 +16,86 @@ from neuroworld.stimuli.backbone import group_means, layer_groups, load_model
 from neuroworld.stimuli.settings import Text
 from neuroworld.stimuli.transcripts import word_content
 
+# The most tokens that a model reads. Past the last, Phi-3 rescales even the earlier positions.
+LENGTH_KEYS = ("max_position_embeddings", "max_seq_len", "original_max_position_embeddings")
+LEAK_SHARE = 0.01  # of the change in later states; a mixture of experts rounds differently
+MANY = 10**9
+
 
 class Encoder:
     def __init__(self, folder: Path, settings: Text, compute: Compute) -> None:
         self.model = load_model(folder, compute)
         self.tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
         self.settings, self.dtype = settings, self.model.dtype
-        self.groups = layer_groups(settings.layers, self.model.config.num_hidden_layers)
+        config = self.model.config.get_text_config()
+        self.depth = config.num_hidden_layers
+        self.groups = layer_groups(settings.layers, self.depth)
         start = self.tokenizer.bos_token_id
         self.opening = [start] if settings.start_token and start is not None else []
+        limits = [getattr(config, key, None) or math.inf for key in LENGTH_KEYS]
+        self.room = min(limit for limit in limits if limit > 0) - len(self.opening)  # in tokens
+        self.width = self._require_causal()
 
     def __call__(self, stimulus: Stimulus) -> Features:
         words, word_rows, rows = word_content(stimulus) or ([], [], 1)
-        values = torch.zeros(rows, len(self.groups), self.model.config.hidden_size)
-        # The model is causal, so one pass serves every word in it. The passes overlap by half.
-        context = self.settings.context_words
-        for start in range(0, max(len(words) - context, 1), context):
-            known, stop = context if start else 0, start + 2 * context
-            vectors = self.word_vectors(words[start:stop])[known:]
-            values.index_add_(0, torch.tensor(word_rows[start + known : stop]), vectors)
+        values = torch.zeros(rows, len(self.groups), self.width)
+        # The model is causal, so one pass serves every word in it. The passes overlap by half,
+        # and where one starts depends only on words that have been read.
+        context, start, known = self.settings.context_words, 0, 0
+        while known < len(words):
+            ids, owners = self._tokens(words[start : start + 2 * context])
+            stop = start + (count := min(len(words) - start, 2 * context, self._fitting(owners)))
+            if stop <= known:
+                raise InputError(
+                    f"{stimulus.transcript} has a word, '{words[known][:40]}', that is too long "
+                    f"for {self.model.name_or_path}. Put spaces in it, or remove it."
+                )
+            ids, owners = ids[owners < count], owners[owners < count]
+            vectors = self._pooled(ids, owners, count)[known - start :]
+            values.index_add_(0, torch.tensor(word_rows[known:stop]), vectors)
+            within_half = count - self._fitting(count - 1 - owners.flip(0), share=0.5)
+            start, known = max(stop - context, start + max(within_half, 0)), stop
         return Features(values.numpy(), HZ, past_only=True)
 
-    @torch.inference_mode()
     def word_vectors(self, words: list[str]) -> Tensor:
         """The mean over each word's own tokens, from one pass: (words, groups, width)."""
+        return self._pooled(*self._tokens(words), len(words))
+
+    def _tokens(self, words: list[str]) -> tuple[Tensor, Tensor]:
+        """Each token, and its word: that of its last character, or the one after a space."""
         text = self.tokenizer(
             " ".join(words), add_special_tokens=False, return_offsets_mapping=True
         )
-        ids = torch.tensor([self.opening + text["input_ids"]], device=self.model.device)
-        if ids.shape[1] > (limit := self.model.config.max_position_embeddings):
-            raise InputError(
-                f"{len(words)} words make {ids.shape[1]} tokens, but {self.model.name_or_path} "
-                f"reads at most {limit}. Lower features.text.context_words."
-            )
-        states = self.model(ids, output_hidden_states=True, use_cache=False).hidden_states
-        tokens = group_means(states, self.groups, lambda s: s[0, len(self.opening) :].float()).cpu()
-        # A token belongs to the word of its last character; a space, to the word after it.
         word_ends = np.cumsum([len(word) + 1 for word in words]) - 1
-        owners = torch.tensor(
-            np.searchsorted(word_ends, [end for _, end in text["offset_mapping"]])
+        owners = np.searchsorted(word_ends, [end for _, end in text["offset_mapping"]])
+        return torch.tensor(text["input_ids"], dtype=torch.long), torch.tensor(owners)
+
+    def _fitting(self, owners: Tensor, share: float = 1.0) -> int:
+        """How many of the first words fit whole in a share of the model's room."""
+        room = self.room * share
+        return int(owners[int(room)]) if len(owners) > room else MANY
+
+    @torch.inference_mode()
+    def _pooled(self, ids: Tensor, owners: Tensor, words: int) -> Tensor:
+        states = self._states([*self.opening, *ids.tolist()])
+        tokens = group_means(states, self.groups, lambda s: s[0, len(self.opening) :].float()).cpu()
+        sums = tokens.new_zeros(words, *tokens.shape[1:]).index_add_(0, owners, tokens)
+        return sums / owners.bincount(minlength=words).clamp(min=1)[:, None, None]
+
+    def _states(self, ids: list[int]) -> tuple[Tensor, ...]:
+        tokens = torch.tensor([ids], device=self.model.device)
+        return self.model(tokens, output_hidden_states=True, use_cache=False).hidden_states
+
+    @torch.inference_mode()
+    def _require_causal(self) -> int:
+        """No config says for certain which way a model reads, so it is tried. Returns its width."""
+        first, second = (
+            self._states([20, 21, *end])[-1][0].float() for end in ([22] * 6, [23] * 6)
         )
-        sums = tokens.new_zeros(len(words), *tokens.shape[1:]).index_add_(0, owners, tokens)
-        return sums / owners.bincount(minlength=len(words)).clamp(min=1)[:, None, None]
+        change = (first - second).norm(dim=1)
+        if change[:2].max() > LEAK_SHARE * change[2:].mean():
+            raise InputError(
+                f"{self.settings.checkpoint} reads both ways, so that later words would change "
+                "earlier features. Name a causal language model."
+            )
+        return first.shape[1]

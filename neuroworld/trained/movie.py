@@ -183,7 +183,7 @@ def featurise(
     without = [without] if isinstance(without, str) else without
     require_known(without, recipes)
     wanted = [name for name in recipes if name not in without]
-    raise_faults([fault for name in wanted if (fault := _lacking(stimulus, name, recipes[name]))])
+    raise_faults([fault for name in wanted if (fault := _lacking(model, stimulus, name))])
     files = set().union(*stimulus_sources(stimulus, transcribe=False).values()) - held.keys()
     entries = model.cache.glob("*-" + 16 * "[0-9a-f]")
     refuse_overlap(entries, files, "Name another folder as the cache.")
@@ -215,7 +215,15 @@ def require_known(names: Iterable[str], modalities: Iterable[str]) -> None:
             raise InputError(f"The model has no modality '{name}': {suggest(name, known)}")
 
 
-def _lacking(stimulus: Stimulus, name: str, recipe: dict) -> str | None:
+def made_from(model: Bundle, kind: str) -> list[str]:
+    """The model's modalities that a backbone makes from `video`, `audio` or `text`."""
+    backbones = Extraction(**model.description.features).backbones
+    made = (name for name, recipe in model.description.modalities.items() if "weights" in recipe)
+    return [name for name in made if backbones[name].input == kind]
+
+
+def _lacking(model: Bundle, stimulus: Stimulus, name: str) -> str | None:
+    recipe = model.description.modalities[name]
     if "ready_made_hz" in recipe:
         found, remedy = name in stimulus.features, f"Give --features {name}=FILE.npy"
     elif "events" in recipe:
@@ -225,12 +233,15 @@ def _lacking(stimulus: Stimulus, name: str, recipe: dict) -> str | None:
             f"The model makes its own {name} features from the movie, so it cannot use the "
             f"{source_kind(stimulus, name)} of '{stimulus.name}'. Leave that file out."
         )
-    elif name == "video":
+    elif name in made_from(model, "video"):
         found, remedy = bool(stimulus.video), "Give a movie with pictures"
     else:
-        found = any(probe(path).audio_tracks for path in stimulus.audio)
-        found |= name == "text" and bool(stimulus.transcript)
-        remedy = "Give a movie with sound" if name == "audio" else "Give --transcript FILE"
+        found, remedy = (
+            any(probe(p).audio_tracks for p in stimulus.audio),
+            "Give a movie with sound",
+        )
+        if name in made_from(model, "text"):
+            found, remedy = found or bool(stimulus.transcript), "Give --transcript FILE"
     lacks = f"The model was trained with {name}, which '{stimulus.name}' lacks."
     return None if found else f"{lacks} {remedy}, or go --without {name}."
 
@@ -242,23 +253,25 @@ def _stream(
     if "weights" not in recipe:
         return given_stream(stimulus, held, name, recipe, model.info.tr_s)
     settings = Extraction(**model.description.features)
-    backbone = getattr(settings, name)
+    backbone = settings.backbones[name]
     weights = fetch_checkpoint(name, backbone)
     if recipe["weights"] not in (weights.identity, weights.folder.name):
         raise InputError(
             f"{backbone.checkpoint} here is not the one that the model was trained with "
             f"({recipe['weights']}). Fetch that one with `hf download NAME --revision`, or copy "
-            f"it, and give its folder as features.{name}.checkpoint in its {DESCRIPTION}."
+            f"it, and give its folder as the checkpoint of '{name}' in its {DESCRIPTION}."
         )
-    if name == "text" and not stimulus.transcript:
-        listener = settings.transcribe or Transcription()
+    if backbone.input == "text" and not stimulus.transcript:
+        listener = settings.listener
         listener = listener.model_copy(update={"checkpoint": whisper or listener.checkpoint})
         stimulus = stimulus.model_copy(update={"transcript": _words(model, stimulus, listener)})
-    path = Extractor(name, backbone, weights, model.compute, model.cache).file(stimulus)
+    alike = settings.one_pass(name, made_from(model, backbone.input))
+    layers = [settings.backbones[other].layers for other in alike]
+    path = Extractor(name, backbone, weights, model.compute, model.cache, layers).file(stimulus)
     if path is None:  # nothing is said in it, which is masked, as in training
         return None
-    source = stimulus_sources(stimulus, transcribe=False)[name][0]
-    return Stream(source, open_ended=name == "text", held=read_features(path))
+    source = stimulus_sources(stimulus, False, settings.extra_inputs)[name][0]
+    return Stream(source, open_ended=backbone.input == "text", held=read_features(path))
 
 
 def given_stream(

@@ -276,7 +276,7 @@ def test_a_downloaded_model_needs_no_network(tmp_path, section, monkeypatch):
 
 def test_a_wrong_folder_is_refused(tmp_path, section):
     for checkpoint, message in {
-        section["audio"]["checkpoint"]: "holds a 'wav2vec2-bert' model",
+        section["audio"]["checkpoint"]: "reads audio, not video",
         str(tmp_path): "has no config.json, model.safetensors",
         str(tmp_path / "typo"): "neither a folder nor",
     }.items():
