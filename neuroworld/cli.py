@@ -42,10 +42,11 @@ def build_parser() -> ArgumentParser:
         "run",
         "Run the workflow on a config.",
         "Targets: check, fetch, parcels, features, scores and all, the default. It uses every "
-        "core unless --cores is given. --slurm names the packaged SLURM profile.",
+        "core unless --cores is given. --slurm names the packaged SLURM profile, and --details "
+        "shows Snakemake's own output in place of the progress by stage.",
     ).add_argument
     add("config", type=Path)
-    add("snakemake", nargs=REMAINDER, metavar="...", help="targets, --slurm, Snakemake's options")
+    add("snakemake", nargs=REMAINDER, metavar="...", help="targets and options")
 
     forecast = command(
         "forecast",
@@ -144,6 +145,15 @@ def _named_file(text: str) -> tuple[str, Path]:
     if not file:
         raise ArgumentTypeError(f"write MODALITY=FILE, not '{text}'")
     return name, Path(file)
+
+
+def run(options: Namespace) -> None:
+    """In place of this process, so that Ctrl-C and a scheduler's signals reach Snakemake."""
+    words = [word for word in options.snakemake if word != "--details"]
+    command = packaged.command(options.config, *words)
+    if words == options.snakemake:
+        command[command.index("snakemake")] = "neuroworld.jobs.terminal"
+    os.execv(sys.executable, command)
 
 
 def forecast(options: Namespace) -> None:
@@ -266,8 +276,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.getLogger("neuroworld").setLevel(logging.INFO)
     try:
         if options.command == "run":
-            # In place of this process, so that Ctrl-C and a scheduler's signals reach Snakemake.
-            os.execv(sys.executable, packaged.command(options.config, *options.snakemake))
+            run(options)
         if options.command == "init":
             packaged.init(options.layout, options.out)
         else:

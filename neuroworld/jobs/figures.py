@@ -18,22 +18,18 @@ class Figure:
     needs: tuple[str, ...] = ()  # keys of `_lacking`
     built_in: str = "interpretation.figure_tables"
 
-    @property
-    def drawn_in(self) -> str:
-        return "report.maps" if "surface" in self.needs else "report.plots"
-
 
 SURFACE_ENDINGS = (".annot", ".gii", ".dlabel.nii", ".dscalar.nii")
 GAINS = "interpretation.gains"
 FIGURES = {  # in the order of the report
     "steps": Figure("by_step"),
-    "cortex": Figure("by_parcel", ("surface",)),
-    "movie_share": Figure("by_parcel", ("surface", "stimulus", "sight", "control")),
+    "cortex": Figure("by_parcel", ("atlas",)),
+    "movie_share": Figure("by_parcel", ("atlas", "stimulus", "sight", "control")),
     "modalities": Figure("intervals", ("stimulus", "sight", "ablation")),
     "conditions": Figure("by_parcel"),
-    "alignment_gain": Figure("by_parcel", ("surface", "stimulus", "sight"), GAINS),
-    "multimodal_gain": Figure("by_parcel", ("surface", "several", "sight", "ablation"), GAINS),
-    "mosaic": Figure("by_parcel", ("surface", "several", "sight", "ablation")),
+    "alignment_gain": Figure("by_parcel", ("atlas", "stimulus", "sight"), GAINS),
+    "multimodal_gain": Figure("by_parcel", ("atlas", "several", "sight", "ablation"), GAINS),
+    "mosaic": Figure("by_parcel", ("atlas", "several", "sight", "ablation")),
     "traces": Figure("traces"),
     "training": Figure("training", ("epochs",)),
     "latent": Figure("latent", ("latent",)),
@@ -70,10 +66,10 @@ def _lacking(study: Study) -> dict[str, str]:
     config, tables, model = study.config, study.tables, study.config.interpreted
     not_ablated = f"{model} was not retrained on fewer modalities; add it to `ablate`"
     checks = {
-        "surface": (
-            atlas_size(study),
-            "the parcels have no surface; brain maps need Schaefer's atlas at "
-            f"{', '.join(map(str, FSLR_SIZES))} parcels, named in `parcellation.atlas`",
+        "atlas": (
+            has_atlas(study),
+            "the parcels have no surface or volume to be drawn on; name the atlas that the arrays "
+            "came from in `parcellation.atlas`",
         ),
         "stimulus": (tables.modalities, "no modality of the stimulus is in use"),
         "several": (len(tables.modalities) > 1, "fewer than two modalities are in use"),
@@ -117,15 +113,23 @@ def in_mni(study: Study) -> bool:
     """Whether the atlas is Schaefer's, on a surface, or a volume that it or a run names as MNI."""
     files = study.atlas.files
     if not files or atlas_size(study) or files[0].name.endswith(SURFACE_ENDINGS):
-        return has_atlas(study)
+        return has_atlas(study) and not study.settings.parcellation.mesh
     named = [named_space(files[0], study.settings.parcellation.atlas_space)]
     named += [named_space(scan.bold[0], scan.space) for scan in study.images]
     return next(filter(None, named), "").upper().startswith("MNI")
 
 
+def atlas_place(study: Study) -> dict[str, Any]:
+    """What drawing the atlas needs beside its files."""
+    mesh = study.settings.parcellation.mesh or ()
+    return {"in_mni": in_mni(study), "mesh": [path.expanduser() for path in mesh]}
+
+
 def literature(study: Study) -> str | None:
     """What the study's gain maps are decoded with: `supplied`, `simulated` or `neurosynth`."""
     if not study.config.decoding.enabled or "alignment_gain" in left_out(study):
+        return None
+    if not atlas_size(study):
         return None
     if study.config.decoding.table:
         return "supplied"
@@ -153,7 +157,7 @@ def figure_settings(study: Study, figure: str) -> dict[str, Any]:
         "modalities": sorted(study.tables.modalities),
         "control": _control(study),
         "lag_tr": study.lag_tr,
-        "atlas_size": atlas_size(study) if "surface" in needs else None,
+        "atlas_size": atlas_size(study) if "atlas" in needs else None,
         "stimuli": study.tables.stimuli if "media" in needs else None,
     }
     if FIGURES[figure].built_in == GAINS:
@@ -194,6 +198,8 @@ def _reported(study: Study) -> dict[str, Any]:
         "images": bool(study.images),
         "scalers": study.folder / f"samples/{study.splits[0]}/scalers.safetensors",
         "atlas_size": atlas_size(study),
+        "place": atlas_place(study),
+        "folder": study.folder,
         "literature": literature(study),
         "tables": {name: table_path(study, name) for name in REPORTED},
         "figures": drawn(study),

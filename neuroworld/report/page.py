@@ -17,6 +17,7 @@ from neuroworld.artefacts.scalers import read_scalers
 from neuroworld.artefacts.store import write_text
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.report import findings, viewer
+from neuroworld.report.brain import read_brain
 
 LIBRARIES = "neuroworld snakemake torch transformers nibabel nilearn nimare neuromaps matplotlib"
 CONTEXT = "dataset split prefix_tr seeds pool chance runs runs_left_out inputs data"
@@ -35,19 +36,22 @@ def render(settings: Mapping[str, Any], tables: list[Path], captions: dict[str, 
     )
     environment.filters |= {"cell": _cell, "code": _code}
     horizon = settings["config"]["horizons"][0]
-    studies = [_study(study, horizon) for study in settings["studies"]]
+    meshes: dict[str, str] = {}
+    studies = [_study(study, horizon, meshes) for study in settings["studies"]]
     datasets, *scores = map(read_tsv, tables)
     return environment.get_template("page.html").render(
         {**settings, "studies": studies},
         tables=[(_by_column(datasets), {}), *map(_narrowed, scores)],
         captions={name: text.split("**")[1:] for name, text in captions.items()},
-        mesh=viewer.mesh() if any(study["viewer"] for study in studies) else None,
+        meshes=meshes,
         versions={name: version(name) for name in LIBRARIES.split()},
         config_text=yaml.safe_dump(settings["config"], sort_keys=False, allow_unicode=True),
     )
 
 
-def _study(study: Mapping[str, Any], horizon: int) -> dict[str, Any]:
+def _study(study: Mapping[str, Any], horizon: int, meshes: dict[str, str]) -> dict[str, Any]:
+    folder = Path(study["folder"])
+    brain = read_brain(folder / "atlas/files.json", folder / "parcels.tsv", **study["place"])
     tables = {name: read_tsv(Path(path)) for name, path in study["tables"].items()}
     figures = {name: read_tsv(Path(f"{stem}.tsv")) for name, stem in study["figures"].items()}
     gain = figures.get("alignment_gain")
@@ -60,7 +64,7 @@ def _study(study: Mapping[str, Any], horizon: int) -> dict[str, Any]:
         "not_past_only": [why for why in tables["scores"]["inputs"].unique() if why != "past-only"],
         "resampled": tables["intervals"]["resampled"].dropna().unique().tolist(),
         "pictures": {name: _picture(Path(f"{s}.png")) for name, s in study["figures"].items()},
-        "viewer": viewer.maps(figures) if "cortex" in figures else None,
+        "viewer": viewer.maps(figures, brain.surface, meshes) if brain.surface else None,
         "terms": gain[gain["kind"] == "term"].to_dict("records") if gain is not None else [],
         "by_subject": findings.by_subject(tables["runs"]),
         "cleaning": read_scalers(Path(study["scalers"])).cleaning_modes,

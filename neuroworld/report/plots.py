@@ -22,7 +22,7 @@ def steps(table: pd.DataFrame) -> Figure:
         axes.plot(curve["step"], curve["pearson"], "o-", color=colour, label=model, markersize=2)
     axes.axhline(0, color=MUTED, lw=0.5, zorder=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5]))
-    axes.set(xlabel="Volumes ahead of the origin", ylabel="Pearson r")
+    axes.set(xlabel="Volumes ahead of the origin", ylabel="Pearson")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
@@ -41,7 +41,7 @@ def modalities(table: pd.DataFrame) -> Figure:
     tops = table[["value", "high"]].max(axis=1).clip(lower=0)
     for at, value, top in zip(x, table["value"], tops, strict=True):
         bars.annotate(f"{value:.3f}", (at, top), (0, 2), textcoords="offset points", ha="center")
-    bars.set_ylabel(f"Pearson r, {table['horizon'].iloc[0]}-step rollout")
+    bars.set_ylabel(f"Pearson, {table['horizon'].iloc[0]}-step rollout")
     bars.margins(y=0.1)
     for row, (name, colour) in enumerate(colours.items()):
         dots = [colour if name in names else "#e6e8ea" for names in table["used"]]
@@ -74,7 +74,7 @@ def conditions(table: pd.DataFrame) -> Figure:
         swarm.text(x + 0.32, values.mean(), f"{values.mean():.3f}", va="center", weight="bold")
     swarm.axhline(0, color=MUTED, lw=0.5, zorder=0)
     swarm.set_xticks(range(3), [f"{name}\n{what}" for name, what, _ in CONDITIONS.values()])
-    swarm.set(xlim=(-0.45, 2.7), ylabel=f"Pearson r per parcel, {table['model'].iloc[0]}")
+    swarm.set(xlim=(-0.45, 2.7), ylabel=f"Pearson per parcel, {table['model'].iloc[0]}")
     both = table[["mismatch", "rollout"]].dropna().to_numpy()
     if not len(both):
         paired.text(0.5, 0.5, "The test film is too short for Mismatch.", ha="center")
@@ -82,7 +82,7 @@ def conditions(table: pd.DataFrame) -> Figure:
         return figure
     paired.scatter(*both.T, color=ACCENT, **dots)
     paired.plot(*[(both.min(), both.max())] * 2, color=MUTED, lw=0.6, zorder=0)
-    paired.set(xlabel="Mismatch, r", ylabel="Rollout, r", aspect="equal")
+    paired.set(xlabel="Mismatch, Pearson", ylabel="Rollout, Pearson", aspect="equal")
     paired.set_title(
         f"Rollout is higher in {(both[:, 1] > both[:, 0]).sum()} of {len(both)} parcels"
     )
@@ -228,9 +228,9 @@ def lag(table: pd.DataFrame) -> Figure:
         label = f"{modality}, peak at {peak_s:.3g} s"
         axes.plot(curve["delay_s"], curve["pearson"], "o-", color=colour, label=label)
     tr_s = (table["delay_s"] / table["delay_tr"]).median()
-    axes.axvline(table["used_tr"].iloc[0] * tr_s, color=INK, lw=0.7, ls="--", label="lag_tr + 1")
+    axes.axvline(table["used_tr"].iloc[0] * tr_s, color=INK, lw=0.7, ls="--", label="delay in use")
     axes.axhline(0, color=MUTED, lw=0.5, zorder=0)
-    axes.set(xlabel="Delay from stimulus to volume, s", ylabel="Pearson r on val")
+    axes.set(xlabel="Delay from stimulus to volume, s", ylabel="Pearson on val")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
@@ -246,14 +246,14 @@ def adaptation(table: pd.DataFrame) -> Figure:
         for _, person in curve.groupby("subject"):
             share = 100 * person["pearson"] / person["trained_pearson"]
             axes.plot(person["minutes"], share, color=colour, lw=0.4, alpha=0.25)
-        label = f"{model} (trained: r = {means['trained_pearson'].iloc[0]:.3f})"
+        label = f"{model} (trained: {means['trained_pearson'].iloc[0]:.3f})"
         axes.plot(
             100 * means["pearson"] / means["trained_pearson"], "o-", color=colour, label=label
         )
     axes.axhline(100, color=MUTED, lw=0.5, zorder=0)
     axes.set(
         xlabel="Minutes of the person's own data (0: scaled like the average trained subject)",
-        ylabel="Pearson r, % of theirs when trained on",
+        ylabel="Pearson, % of theirs when trained on",
     )
     figure.legend(loc="outside upper right", ncols=2)
     return figure

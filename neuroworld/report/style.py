@@ -1,24 +1,18 @@
 """What every figure shares: type, size, colours and the notice below it."""
 
 from collections.abc import Iterable
-from importlib import import_module
 from itertools import cycle
-from pathlib import Path
 from textwrap import fill
 from typing import Any
 
-import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
-
-from neuroworld.artefacts.store import atomic
-from neuroworld.artefacts.tsv import read_tsv
 
 WIDTH_IN = 7.2  # two journal columns
 INK, MUTED, ACCENT, WARNING = "#222222", "#a3a8ad", "#0072b2", "#a33c00"
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and two more.
 SERIES = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #222222 #8c6d31 #999999".split()  # noqa: SIM905
-MODALITIES = {"text": "#e01a1a", "audio": "#14a826", "video": "#1447d9"}  # together, white
+MODALITIES = {"text": "#e01a1a", "audio": "#14a826", "video": "#1447d9"}
 
 RC: dict[Any, Any] = {
     "font.size": 7.5,
@@ -53,21 +47,9 @@ def colours_of(names: Iterable[str]) -> dict[str, str]:
     return {name: MODALITIES.get(name) or next(free) for name in distinct}
 
 
-def add_notice(figure: Figure, table: pd.DataFrame) -> None:
-    """Say below a figure when its data are simulated, or its inputs were not past-only."""
+def add_notice(figure: Figure, table: pd.DataFrame, source: str = "") -> None:
+    """Name the source below a figure, and say if its data are simulated or not past-only."""
     notices = ["Simulated data."] * bool((table["data"] == "simulated").any())
     notices += [f"Not past-only: {why}." for why in table["inputs"].unique() if why != "past-only"]
-    if notices:
-        text = fill(" ".join(notices), round(figure.get_figwidth() * 18))
-        figure.supxlabel(text, x=0.01, ha="left", size=6.5, color=WARNING)
-
-
-def write_figure(figure: str, module: str, table: Path, outputs: dict[str, Path]) -> None:
-    """Draw a figure from its table, with the function `figure` of `module`, in every format."""
-    values = read_tsv(table)
-    with matplotlib.rc_context(RC):
-        drawn = getattr(import_module(f"neuroworld.{module}"), figure)(values)
-        add_notice(drawn, values)
-        for path in outputs.values():
-            with atomic(path) as scratch:
-                drawn.savefig(scratch, metadata={"Date": None})
+    if text := fill(" ".join([source, *notices]).strip(), round(figure.get_figwidth() * 18)):
+        figure.supxlabel(text, x=0.01, ha="left", size=6.5, color=WARNING if notices else INK)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
+from neuroworld.artefacts.manifest import write_manifest
 from neuroworld.artefacts.scalers import Scalers, write_scalers
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.config import Config
@@ -16,8 +17,8 @@ from neuroworld.interpretation.figure_tables import write_table
 from neuroworld.interpretation.term_maps import write_term_tables
 from neuroworld.jobs import figures
 from neuroworld.jobs.check import open_studies
+from neuroworld.report.draw import write_figures
 from neuroworld.report.page import write_page
-from neuroworld.report.style import write_figure
 from neuroworld.settings import Job
 from neuroworld.simulation.brain import ABSENT, planted_parcels
 from neuroworld.simulation.literature import write_sources
@@ -135,6 +136,7 @@ def write_results(study):
         write_tsv(figures.table_path(study, name), table)
     scalers = study.folder / f"samples/{study.splits[0]}/scalers.safetensors"
     write_scalers(scalers, Scalers({}, {}, (), ("whole-run",)), {})
+    write_manifest(study.folder / "atlas/files.json", {}, {})
     for path in paper_tables(study):
         write_tsv(Path(path), pd.DataFrame({"<b>data set</b>": [SUBJECT], "hours": [0.5]}))
 
@@ -165,10 +167,10 @@ def build_table(study, figure):
     return read_tsv(path)
 
 
-def draw(study, figure, suffixes=("png",)):
-    stem = study.folder / "figures" / figure
-    outputs = {suffix: stem.with_suffix(f".{suffix}") for suffix in suffixes}
-    write_figure(figure, figures.FIGURES[figure].drawn_in, stem.with_suffix(".tsv"), outputs)
+def draw(study, *names, suffixes=(".png",)):
+    tables = [study.folder / f"figures/{name}.tsv" for name in names]
+    files = study.folder / "atlas/files.json", study.folder / "parcels.tsv"
+    write_figures(tables, *files, figures.atlas_place(study), study.splits[0], suffixes)
 
 
 def build_page(study):

@@ -28,7 +28,6 @@ FIGURES = [name for name, figure in figures.FIGURES.items() if figure.table]
 def small_pictures():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(style.RC, "savefig.dpi", 40)
-        patch.setitem(style.RC, "savefig.bbox", "standard")
         yield
 
 
@@ -51,8 +50,7 @@ def tables(study):
 
 @pytest.fixture(scope="module")
 def page(study, tables):
-    for figure in tables:
-        planted.draw(study, figure)
+    planted.draw(study, *tables)
     return planted.build_page(study)
 
 
@@ -100,7 +98,7 @@ def test_a_test_film_too_short_for_mismatch_is_said_to_be(study, tmp_path):
     write_tsv(scores, read_tsv(scores).query("condition != 'mismatch'"))
     for figure in ("conditions", "alignment_gain"):
         planted.build_table(short, figure)
-        planted.draw(short, figure, ["svg"])
+        planted.draw(short, figure, suffixes=[".svg"])
         assert "too short for Mismatch" in (tmp_path / f"demo/figures/{figure}.svg").read_text()
 
 
@@ -132,6 +130,7 @@ def test_the_strip_puts_frames_and_sound_at_their_times(tables):
 def test_a_parcel_is_drawn_where_it_lies():
     """Left visual cortex is at the back of the left views, and in neither right one."""
     left_visual = pd.Series(np.isin(planted.IDS, planted_parcels()["video"]) & (planted.IDS <= 500))
+    left_visual.index = planted.IDS
     painted = cortex.paint_differences(left_visual * 0.2)
     assert painted.scale.get_clim() == (-0.2, 0.2)
     cortex.draw_views(figure := Figure(), painted)
@@ -152,7 +151,7 @@ def test_figures_and_their_tables_say_simulated_and_not_past_only(study, tables)
     for table in tables.values():
         assert set(table["data"]) == {"simulated"}
         assert set(table["inputs"]) == {"whole-run cleaning"}
-    planted.draw(study, "lag", ["svg"])
+    planted.draw(study, "lag", suffixes=[".svg"])
     svg = (study.folder / "figures/lag.svg").read_text()
     assert "Simulated data. Not past-only: whole-run cleaning." in svg
     assert "video, peak at 5 s" in svg
@@ -181,17 +180,16 @@ def test_the_rotatable_cortex_holds_the_figures_values(study, page):
 
 
 def test_a_page_names_what_it_leaves_out_and_what_the_config_adds(tmp_path):
-    dataset = {"parcellation": {"atlas": "schaefer500"}}
+    dataset = {}
     config = {"ablate": [], "leave_out": {}, "features": {"preset": "fast"}}
     study = planted.simulated_study(tmp_path, dataset, **config)
     planted.write_results(study)
     for figure in (*FIGURES, "adaptation"):
         stem = study.folder / "figures" / figure
-        write_tsv(stem.with_suffix(".tsv"), pd.DataFrame({"value": [0]}))
+        columns = {"id": [1], "name": "a", "kind": "parcel", "pearson": 0, "value": 0}
+        write_tsv(stem.with_suffix(".tsv"), pd.DataFrame(columns))
         Image.new("RGB", (4, 4)).save(stem.with_suffix(".png"), dpi=(4, 4))
     page = planted.build_page(study)
-    assert "<code>mosaic</code>: the parcels have no surface" in page
-    assert "<code>modalities</code>: neuroworld was not retrained" in page
-    assert "<canvas" not in page
+    assert "<code>mosaic</code>: neuroworld was not retrained" in page
     assert "<code>figures/adaptation</code>" in page
     assert page.index("Fast features.") < page.index("Table 1") < page.index("1 Hz (the fast")

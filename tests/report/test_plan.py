@@ -10,7 +10,7 @@ BRAIN_MAPS = {"cortex", "movie_share", "alignment_gain", "multimodal_gain", "mos
     ("dataset", "config", "absent"),
     [
         ({}, {}, set()),
-        ({"parcellation": {"atlas": "schaefer500"}}, {}, BRAIN_MAPS),
+        ({"parcellation": {"atlas": "schaefer500"}}, {}, set()),
         ({"modalities": ["video"]}, {}, {"multimodal_gain", "mosaic"}),
         ({}, {"ablate": []}, {"movie_share", "modalities", "multimodal_gain", "mosaic"}),
         (

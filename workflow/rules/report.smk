@@ -1,36 +1,45 @@
-# The figures, a rule each, and the report.
+# The figures, the maps and the report.
 
 
 report: "../report/workflow.rst"
 
 
-for name, figure in figures.FIGURES.items():
+for number, drawn_study in enumerate(EVERY_STUDY, 1):
+    stems = {name: f"{DATASET}/figures/{name}" for name in figures.drawn(drawn_study)}
 
     rule:
-        """Draw one figure from its table."""
+        """Draw each of a study's figures from its table."""
         name:
-            f"draw_{name}"
+            f"draw_figures_{number}"
         input:
-            table=f"{FIGURE}.tsv",
+            tables=[f"{stem}.tsv" for stem in stems.values()],
+            atlas=ATLAS,
+            parcels=PARCELS,
             recipe=recipe(
-                "report.style:write_figure", [figure.drawn_in], module=figure.drawn_in, figure=name
+                "report.draw:write_figures",
+                place=lambda w: figures.atlas_place(study(w)),
+                split=first_split,
             ),
         output:
-            png=report(
-                f"{FIGURE}.png", str(CAPTIONS[name]), category="{dataset}", labels={"figure": name}
-            ),
-            svg=f"{FIGURE}.svg",
+            **{
+                name: report(
+                    f"{stem}.png",
+                    str(CAPTIONS[name]),
+                    category="{dataset}",
+                    labels={"figure": name},
+                )
+                for name, stem in stems.items()
+            },
+            **{f"{name}_svg": f"{stem}.svg" for name, stem in stems.items()},
         log:
-            f"{LOGS}/{{dataset}}/draw/{{figure}}.log",
+            f"{LOGS}/{{dataset}}/draw.log",
         wildcard_constraints:
-            figure=name,
-        group:
-            "figures"
+            dataset=re.escape(drawn_study.folder.name),
         conda:
             ENVIRONMENT
         threads: 1
         resources:
-            **needs(),
+            **needs(mem_mb=2000),
         script:
             JOB
 
