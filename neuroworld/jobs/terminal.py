@@ -22,14 +22,14 @@ from neuroworld.config import Config, read_config
 
 STAGES = {  # each with a pattern for the names of its rules; the first match counts
     "": "all|check|fetch|parcels|features|scores",
-    "Inputs": "prepare|stage|fetch_.*|simulate_.*",
+    "Inputs": "prepare|fetch_.*|simulate_.*",
     "Parcels": "parcellate",
     "Features": "transcribe|extract|events",
     "Splits": "assemble.*|audit_split|quality|.*repeats.*",
     "Training": "ldl|lrd|fit.*|leave_out",
     "Scoring": "score.*|collect|join_.*|diagnose|bundle",
     "Figures": "term_tables.*|figure_table.*|draw_.*|export_maps",
-    "Report": "paper_tables|report",
+    "Report": "stage|paper_tables|report",
     "Other steps": ".*",
 }
 QUIET_S = 60  # the longest that a log file goes without a line while jobs finish
@@ -102,7 +102,7 @@ def headline(report: Path) -> str:
 
 def main(arguments: list[str]) -> None:
     """A dry run, and Snakemake's own options for logging, keep Snakemake's output."""
-    _, asked = cli.parse_args(arguments)
+    asked = cli.get_argument_parser().parse_args(arguments)
     if asked.dryrun or asked.logger or asked.verbose or asked.quiet is not None:
         cli.main(arguments)
     os.environ["NEUROWORLD_CONSOLE"] = "WARNING"  # the jobs' logs still hold everything
