@@ -24,11 +24,10 @@ from neuroworld.stimuli.backbone import (
     layer_groups,
     load_model,
 )
-from neuroworld.stimuli.media import SAMPLE_HZ, fitted, regrouped, sound_blocks
+from neuroworld.stimuli.media import SAMPLE_HZ, sound_rows
 from neuroworld.stimuli.probe import media_length_s
 from neuroworld.stimuli.settings import Audio
 
-ROW_SAMPLES = int(SAMPLE_HZ / HZ)
 ROW_TOKENS = 25  # a token is two mel frames of 10 ms
 OVERLAP = 320  # samples of a row that the next row's first mel frames also cover
 TRIBE_CHUNK_ROWS = 120
@@ -50,10 +49,7 @@ class Encoder:
 
     def __call__(self, stimulus: Stimulus) -> Features:
         rows = row_count(media_length_s(stimulus, "audio"))
-        sound = sound_blocks(
-            stimulus.audio, 1.0, stimulus.clip_s, stimulus.audio_track, self.settings.resampler
-        )
-        blocks = regrouped(fitted(sound, rows * ROW_SAMPLES), ROW_SAMPLES)
+        blocks = sound_rows(stimulus, rows, self.settings.resampler)
         label = f"audio {stimulus.name}"
         if self.past_only:
             values = self.batches(trailing_windows(blocks, self.settings), rows, label)

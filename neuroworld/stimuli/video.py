@@ -21,13 +21,11 @@ from neuroworld.stimuli.backbone import (
     layer_groups,
     load_model,
 )
-from neuroworld.stimuli.media import frames_at
+from neuroworld.stimuli.media import EARLY_S, frames_at
 from neuroworld.stimuli.probe import media_length_s
 from neuroworld.stimuli.settings import Video
 
 IMAGENET_MEAN, IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-# A frame that appears just as a row ends belongs to the next row; containers round to 1 ms.
-EARLY_S = 0.002
 
 
 class Encoder:
