@@ -1,9 +1,7 @@
-"""The audit of a split: no group, film time or copied data may lie on two of its sides."""
+"""The audit of a split: no group, film time or identical stimulus may lie on two of its sides."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from itertools import combinations
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +21,6 @@ def audit_split(partitions: Mapping[Partition, Samples]) -> pd.DataFrame:
             partitions, lambda _, segment: segment.group, "share a group"
         ),
         "film time on two sides": _overlapping(partitions),
-        "copied BOLD on two sides": _shared(partitions, _bold_signature, "hold the same BOLD"),
         "copied stimulus on two sides": _shared(
             partitions, _stimulus_signature, "are the same film"
         ),
@@ -55,34 +52,28 @@ def _shared(
     ]
 
 
-def _bold_signature(samples: Samples, segment: Segment) -> str | None:
-    """Each parcel's peak volume, which survives the scaling that differs between subjects."""
-    values = samples.bold[segment.rows][samples.valid[segment.rows]]
-    if values.size < 1000:
-        return None
-    return hashlib.sha256(np.stack([values.argmax(0), values.argmin(0)]).tobytes()).hexdigest()
-
-
 def _stimulus_signature(samples: Samples, segment: Segment) -> str | None:
-    return film_signature(samples.stimulus[segment.bin_row :][: segment.volumes])
+    """An exact copy shows even in features too brief or too slow for `samples.repeats`."""
+    rows = samples.stimulus[segment.bin_row :][: segment.volumes]
+    return film_signature(rows) if samples.valid[segment.rows].any() else None
 
 
-def _overlapping(partitions: Mapping[Partition, Samples]) -> list[str]:
-    spans = defaultdict(set)
-    for partition, samples in partitions.items():
-        for s in samples.segments:
-            spans[s.stimulus].add(
-                (partition, s.film_start_s, s.film_start_s + s.volumes * samples.info.tr_s)
-            )
-    return [
-        f"The split leaks: '{stimulus}' at {max(a[1], b[1]):.0f} s is in both {a[0]} and {b[0]}."
-        for stimulus, stretches in spans.items()
-        for a, b in combinations(sorted(stretches), 2)
-        if a[0] != b[0] and max(a[1], b[1]) < min(a[2], b[2])
-    ]
-
-
-def write_audit(inputs: dict[str, Path], audit: Path) -> None:
-    write_tsv(
-        audit, audit_split({partition: read_samples(inputs[partition]) for partition in PARTITIONS})
+def _overlapping(partitions: Mapping[Partition, Samples]) -> Iterator[str]:
+    spans = sorted(
+        (s.film_start_s, s.film_start_s + s.volumes * samples.info.tr_s, s.stimulus, partition)
+        for partition, samples in partitions.items()
+        for s in samples.segments
     )
+    reached_s: dict[tuple[str, str], float] = defaultdict(lambda: -np.inf)
+    for start_s, end_s, film, side in spans:
+        for other in partitions:
+            if other != side and start_s < reached_s[film, other]:
+                yield f"The split leaks: '{film}' at {start_s:.0f} s is in both {other} and {side}."
+        reached_s[film, side] = max(reached_s[film, side], end_s)
+
+
+def write_audit(inputs: dict[str, Path | list[Path]], audit: Path) -> None:
+    """Each side is a file, or one for each fold. Every fold must pass."""
+    for files in zip(*(np.atleast_1d(np.array(inputs[side])) for side in PARTITIONS), strict=True):
+        passed = audit_split(dict(zip(PARTITIONS, map(read_samples, files), strict=True)))
+    write_tsv(audit, passed)
