@@ -26,7 +26,7 @@ def write_subjects(
     """
     provenance = job.provenance | {"settings": settings.model_dump()}  # not everyone's files
     each = replace(job, code=fingerprint(["fmri.parcellate"]), provenance=provenance)
-    files, faults = {}, []
+    files, faults = dict[str, Path](), []
     for folder, runs in scans.items():
         own = manifest.with_name(f"{folder}.json")
         try:
