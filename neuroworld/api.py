@@ -26,6 +26,7 @@ from neuroworld.jobs.project import Study
 from neuroworld.models.base import Forecaster
 from neuroworld.models.fitting import fit_model
 from neuroworld.samples.assemble import assemble
+from neuroworld.samples.repeats import leave_out_repeats
 from neuroworld.settings import suggest
 from neuroworld.stimuli.events import event_columns, read_events
 from neuroworld.trained.model import TrainedModel
@@ -50,6 +51,7 @@ class Data:
     parcels: pd.DataFrame
     atlas_files: Mapping[str, Path]
     study: dict[str, Any]  # what a model folder records of it
+    repeats: pd.DataFrame  # held-out stretches that repeat another side, and are masked
     folds: tuple["Data", ...] = ()
 
     @property
@@ -127,10 +129,11 @@ def prepare(
 
     def assembled(name: str) -> Data:
         fitted, sides = assemble(study.assembly(name), scans, streams, list(table["network"]))
+        sides, repeats = leave_out_repeats(sides)
         if "test" in sides:
             audit_split(sides)
         samples = sides["train"], sides["val"], sides.get("test")
-        return Data(name, *samples, fitted.scalers, table, atlas_files, described)
+        return Data(name, *samples, fitted.scalers, table, atlas_files, described, repeats)
 
     (split,) = study.splits
     folds = tuple(assembled(fold) for fold in study.folds_of(split) if fold != split)

@@ -9,7 +9,7 @@ from neuroworld.artefacts.rows import Partition, Viewing
 from neuroworld.artefacts.samples import Samples, write_samples
 from neuroworld.artefacts.scalers import write_scalers
 from neuroworld.artefacts.series import series_files
-from neuroworld.artefacts.tsv import read_tsv
+from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.samples.align import Placement, place
 from neuroworld.samples.folds import Shown, spans_of
 from neuroworld.samples.prepare import (
@@ -19,6 +19,7 @@ from neuroworld.samples.prepare import (
     Scans,
     read_scan,
 )
+from neuroworld.samples.repeats import leave_out_repeats
 from neuroworld.samples.settings import Assembly
 from neuroworld.samples.split import Span
 from neuroworld.samples.streams import (
@@ -41,6 +42,8 @@ def write_split(
     """`series` and `features` are manifests."""
     networks = list(read_tsv(parcels).network)
     fitted, partitions = assemble(plan, *stored_sources(plan, series, features), networks)
+    partitions, repeats = leave_out_repeats(partitions)
+    write_tsv(outputs["repeats"], repeats)
     for partition, samples in partitions.items():
         write_samples(outputs[partition], samples, job.provenance)
     write_scalers(outputs["scalers"], fitted.scalers, job.provenance)

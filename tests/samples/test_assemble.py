@@ -108,17 +108,6 @@ def test_default_cleaning_gives_ar_almost_nothing_to_find_in_white_noise(tmp_pat
     assert abs(rollout_draws(fitted("ar", partitions), partitions["test"])[0]) < 0.04
 
 
-@pytest.mark.parametrize("copied", ["BOLD", "film"])
-def test_the_audit_finds_a_copy_under_a_new_name(tmp_path, copied):
-    scans, features = study("abcd", precleaned=True)
-    if copied == "film":
-        features["d"] = features["a"]
-    else:
-        scans[viewing("02", "d", "d")] = scans[viewing("01", "a", "a")]
-    with pytest.raises(InputError, match=f"'a'.*'d'.* the same {copied}"):
-        audit_split(assembled(tmp_path, scans, features, SPLITS)[0])
-
-
 def test_bad_ready_made_features_are_refused_by_name(tmp_path):
     scans, features = study("abcd")
     with pytest.raises(InputError, match=r"d\.npy is 5 columns wide"):

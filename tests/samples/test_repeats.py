@@ -7,6 +7,7 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
+import neuroworld as nw
 from benchmarks.fitting import fitted, rollout_draws
 from neuroworld.artefacts.features import Features
 from neuroworld.artefacts.rows import Stimulus
@@ -246,3 +247,17 @@ def test_the_audit_finds_film_time_on_two_sides():
     )
     with pytest.raises(InputError, match=f"'{first.stimulus}' at .* both train and test"):
         audit_split(sides | {"test": replace(sides["test"], segments=(moved,))})
+
+
+@pytest.mark.parametrize("split", ["random", "cv"])
+def test_the_array_api_leaves_a_title_sequence_out_of_every_fold(split):
+    rng, runs = np.random.default_rng(0), []
+    title = rng.normal(size=(40, 8))
+    for episode in range(6):
+        video = np.insert(rng.normal(size=(160, 8)), 20, title, axis=0)
+        runs.append(nw.Run("01", f"e{episode}", rng.normal(size=(200, 10)), {"video": video}))
+    data = nw.prepare(runs, tr_s=1.0, features_hz=1.0, split=split)
+    for fold in data.folds or [data]:
+        assert set(fold.repeats["side"]) == {"val", "test"} and fold.train.valid.all()
+        valid = fold.test.valid.reshape(-1, 200)
+        assert not valid[:, 20:75].any() and valid[:, 90:].all()

@@ -53,7 +53,8 @@ def assemble(study, split="given"):
         fetch_backbone(modality, settings.checkpoint, weights := study.folder / f"{modality}.json")
         write_batch(modality, settings.model_dump(), stimuli, cache, weights, [], manifest, Job())
     inputs = (sources(study)[name] for name in ("series", "features", "parcels"))
-    write_split(study.assembly(split), *inputs, sample_files(study), Job())
+    outputs = sample_files(study) | {"repeats": study.folder / "samples/given/repeats.tsv"}
+    write_split(study.assembly(split), *inputs, outputs, Job())
     return study
 
 

@@ -19,6 +19,7 @@ TRAIN, VAL, TEST, SCALERS = (
     f"{DATASET}/samples/{{split}}/{name}.safetensors"
     for name in ("train", "val", "test", "scalers")
 )
+REPEATS = f"{DATASET}/samples/{{split}}/repeats.tsv"
 FIT = "{split}/{model}/{modalities}/{seed}"
 MODEL = f"{DATASET}/models/{FIT}"
 SCORES = f"{DATASET}/scores.tsv"

@@ -14,6 +14,7 @@ rule assemble:
         val=VAL,
         test=TEST,
         scalers=SCALERS,
+        repeats=REPEATS,
     log:
         f"{LOGS}/{{dataset}}/assemble/{{split}}.log",
     wildcard_constraints:
@@ -33,6 +34,7 @@ use rule assemble as assemble_everything with:
         train=TRAIN,
         val=VAL,
         scalers=SCALERS,
+        repeats=REPEATS,
     wildcard_constraints:
         split="cv",
 
