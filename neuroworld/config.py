@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     DirectoryPath,
     Field,
     FilePath,
@@ -28,7 +29,8 @@ from neuroworld.datasets.settings import Dataset
 from neuroworld.errors import InputError, raise_faults
 from neuroworld.models.catalogue import MODELS, ModelSettings
 from neuroworld.settings import Compute, Settings, suggest
-from neuroworld.stimuli.settings import Extraction, Pretrained
+from neuroworld.stimuli.checkpoints import with_inputs
+from neuroworld.stimuli.settings import Extraction
 
 
 class Decoding(Settings):
@@ -104,7 +106,7 @@ class Config(Settings):
     """The folder for all outputs."""
     datasets: dict[Name, Dataset] = Field(min_length=1)
     """The studies, under any names."""
-    features: Extraction = Extraction()
+    features: Annotated[Extraction, BeforeValidator(with_inputs)] = Extraction()
     models: tuple[Model, ...] = Field(
         default=("neuroworld-plus", "neuroworld", "persistence", "ar", "arx"), min_length=1
     )
@@ -145,8 +147,7 @@ class Config(Settings):
             parcellation = study.parcellation
             named += [study.root, study.bids, study.stimuli, parcellation.labels]
             named += parcellation.atlas_files
-        backbones = (section for _, section in self.features if isinstance(section, Pretrained))
-        named += [Path(backbone.checkpoint) for backbone in backbones]
+        named += [Path(section.checkpoint) for section in self.features.pretrained.values()]
         return [path.expanduser() for path in named if path and path.expanduser().exists()]
 
     def folder_of(self, dataset: str) -> Path:

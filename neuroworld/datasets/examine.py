@@ -132,6 +132,7 @@ class Examination:
             hz = stimulus.features_hz or 1
             rows, _, found.widths[modality] = ready_made(data, path, hz).values.shape
             return rows / hz
+        modality = self.tables.input_of(modality)
         if kind == "events":
             self._events[modality][stimulus.name] = events = read_events(data)
             ends_s = list(events.ends_s)

@@ -5,8 +5,7 @@ A layout is a module of this package, with a row in `settings.LAYOUTS` and a fun
 `faults`, so that all are listed together. Every job reads the tables, so no image is opened.
 """
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import filter as matching
@@ -21,7 +20,7 @@ from neuroworld.datasets.tables import Tables, cached, grouped
 from neuroworld.errors import InputError, listing, raise_faults
 from neuroworld.samples.align import intended_hz
 from neuroworld.settings import suggest
-from neuroworld.stimuli.settings import BACKBONES, source_kind, stimulus_sources
+from neuroworld.stimuli.settings import BACKBONES, MODALITY_NAME, source_kind, stimulus_sources
 
 SOURCES = "a video, audio, transcript, events or features_<name> file"
 
@@ -37,15 +36,17 @@ def recognise(folder: Path) -> str:
     )
 
 
-def read_tables(settings: Dataset, folder: Path, transcribe: bool = False) -> Tables:
+def read_tables(
+    settings: Dataset, folder: Path, transcribe: bool = False, extra: Mapping[str, str] = {}
+) -> Tables:
     """The study's tables, or one error with all their faults. `folder` holds its results."""
-    tables, faults = tables_and_faults(settings, folder, transcribe)
+    tables, faults = tables_and_faults(settings, folder, transcribe, extra)
     raise_faults(faults)
     return tables
 
 
 def tables_and_faults(
-    settings: Dataset, folder: Path, transcribe: bool
+    settings: Dataset, folder: Path, transcribe: bool, extra: Mapping[str, str] = {}
 ) -> tuple[Tables, list[str]]:
     """The valid rows, and the faults found on the way."""
     faults: list[str] = []
@@ -56,7 +57,7 @@ def tables_and_faults(
         tables: Tables = layout.read(settings, folder.absolute(), faults)
     except InputError as error:
         return Tables((), {}), [*faults, str(error)]
-    return completed(replace(tables, transcribe=transcribe), settings, folder, faults)
+    return completed(replace(tables, transcribe=transcribe, extra=extra), settings, folder, faults)
 
 
 def completed(
@@ -109,19 +110,25 @@ def _choose_modalities(
         return tables
     stimuli = list(tables.stimuli.values())
     tracks = [s.audio[0] for s in stimuli if s.audio and source_kind(s, "audio") == "media"]
-    heard = "audio" in (wanted or ["audio"]) or tables.transcribe
+    heard = "audio" in map(tables.input_of, wanted or ["audio"]) or tables.transcribe
     notes = []
     if heard and not tables.generated and not _any_sound(tracks, folder):
         notes.append("No movie has sound.")
         stimuli = [stimulus.model_copy(update={"audio": ()}) for stimulus in stimuli]
         tables = replace(tables, stimuli={stimulus.name: stimulus for stimulus in stimuli})
-    sources = {stimulus.name: stimulus_sources(stimulus, tables.transcribe) for stimulus in stimuli}
+    sources = {s.name: stimulus_sources(s, tables.transcribe, tables.extra) for s in stimuli}
     names = {name for files in sources.values() for name in files}
     found = [name for name in BACKBONES if name in names] + sorted(names - set(BACKBONES))
     for name in wanted or ():
         if name not in found:
-            hint = "remove it, or add the files" if name in BACKBONES else suggest(name, found)
+            known = tables.input_of(name) in BACKBONES
+            hint = "remove it, or add the files" if known else suggest(name, found)
             faults.append(f"modalities: no stimulus has '{name}': {hint}")
+    for name, kind in tables.extra.items():
+        if any(source_kind(stimulus, name) != "media" for stimulus in stimuli):
+            faults.append(f"'{name}' names both a column and one of features.extra. Rename one.")
+        elif name not in found and not wanted:
+            notes.append(f"'{name}' is left out, since no stimulus has a file of its {kind}.")
     chosen = tuple(name for name in found if name in (wanted or found))
     for name in chosen:
         having = [s for s in stimuli if name in sources[s.name]]
@@ -196,7 +203,7 @@ def _name_faults(tables: Tables) -> Iterator[str]:
             if len(alike) > 1:
                 yield f"the {kind} {listing(alike)} differ only in case. Spell each one way."
     for name in tables.modalities:
-        if name in ("all", "none") or not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", name):
+        if not MODALITY_NAME.fullmatch(name):
             yield (
                 f"'{name}' cannot name a modality. Rename its column, with the letters a-z, "
                 "digits, _ and -, and not `all` or `none`."

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -37,6 +37,7 @@ class Tables:
     notes: tuple[str, ...] = ()  # what was left out or assumed, for `check` and the report
     unread: tuple[Path, ...] = ()  # files that would list more runs, but are not there
     transcribe: bool = False  # sound without a transcript is transcribed
+    extra: Mapping[str, str] = field(default_factory=dict)  # each further backbone's input
     origins: dict[Viewing | str, str] = field(default_factory=dict)  # rows' files and lines
     # Arrays and tables in memory, by the names that stand for their paths in the rows.
     held: dict[Path | None, Any] = field(default_factory=dict)
@@ -53,8 +54,12 @@ class Tables:
 
     def sources(self, stimulus: Stimulus) -> dict[str, tuple[Path, ...]]:
         """The files of each modality in use that a stimulus has."""
-        sources = stimulus_sources(stimulus, self.transcribe)
+        sources = stimulus_sources(stimulus, self.transcribe, self.extra)
         return {name: sources[name] for name in self.modalities if name in sources}
+
+    def input_of(self, modality: str) -> str:
+        """What a further backbone reads: `video`, `audio` or `text`. Any other is its own."""
+        return self.extra.get(modality, modality)
 
     def extracted(self, modality: str) -> list[Stimulus]:
         """The stimuli that go through the modality's backbone."""

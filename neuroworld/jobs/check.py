@@ -19,6 +19,7 @@ from neuroworld.jobs.outputs import claim_results, refuse_overwriting
 from neuroworld.jobs.project import Study, checkpoints
 from neuroworld.samples.folds import Shown, spans_of
 from neuroworld.samples.split import Extents, film_extents
+from neuroworld.stimuli.checkpoints import check_checkpoint
 
 if TYPE_CHECKING:
     from neuroworld.datasets.examine import Examination
@@ -31,7 +32,8 @@ def open_studies(config: Config, with_backbones: bool = False) -> list[Study]:
     studies, transcribe = [], bool(config.features.transcribe)
     known: dict[str, list[str]] = {}
     for name, settings in config.datasets.items():
-        tables, known[name] = tables_and_faults(settings, config.folder_of(name), transcribe)
+        folder, extra = config.folder_of(name), config.features.extra_inputs
+        tables, known[name] = tables_and_faults(settings, folder, transcribe, extra)
         studies.append(Study(name, tables, config))
     refuse_overwriting(config, (path for study in studies for path in study.files))
     if any(known.values()):
@@ -47,19 +49,16 @@ def check_studies(
 
     faults: list[str] = []
     summaries = []
+    for name in checkpoints(studies) if with_backbones else ():
+        with collecting(faults):
+            check_checkpoint(name, studies[0].config.features.pretrained[name])
     for study in studies:
         found = Examination(study.tables, study.settings)
         found.faults[:0] = known[study.name] if known else []
         if not found.faults:
-            summaries.append(_summary(study, found))
+            summaries.append(_summary(study, found, timed=with_backbones and not faults))
             _check_terms(study, faults)
         faults += [f"{study.name}: {fault}" for fault in found.faults]
-    if with_backbones:
-        from neuroworld.stimuli.checkpoints import check_checkpoint
-
-        for name in checkpoints(studies):
-            with collecting(faults):
-                check_checkpoint(name, getattr(studies[0].config.features, name))
     raise_faults(faults)
     return "\n\n".join(summaries)
 
@@ -93,14 +92,11 @@ def _check_terms(study: Study, faults: list[str]) -> None:
             read_terms(decoding.terms)
 
 
-# The paper's backbones. A transformer does two operations per weight and token, plus attention.
-WIDTHS = {"video": 1408, "audio": 1024, "text": 3072}
-VIDEO_WEIGHTS, VIDEO_LAYERS, AUDIO_WEIGHTS, TEXT_WEIGHTS = 1.0e9, 40, 0.6e9, 3.2e9
-ROWS_HZ, AUDIO_TOKENS_HZ, TEXT_TOKENS_HZ = 2, 50, 5
-GPU_FLOPS = 100e12
+WIDTHS = {"video": 1408, "audio": 1024, "text": 3072}  # of the paper's backbones
+ROWS_HZ, DAY_S = 2, 24 * 3600
 
 
-def _summary(study: Study, found: "Examination") -> str:
+def _summary(study: Study, found: "Examination", timed: bool) -> str:
     """The text for one study. A split that cannot be made is added to the faults."""
     tables, placements = study.tables, found.placements
     volumes = sum(placement.count for placement in placements.values())
@@ -118,7 +114,9 @@ def _summary(study: Study, found: "Examination") -> str:
         with collecting(found.faults, f"split {split}"):
             lines.append(_split_line(study, split, extents, found))
     parcels = found.parcels or study.settings.parcellation.schaefer_size or 1000
-    lines += _needs(study, volumes, parcels, film_s)
+    seen_s = {m: sum(film_s[s.name] for s in tables.extracted(m)) for m in study.backbones}
+    lines.append(_disk_line(study, volumes, parcels, seen_s))
+    lines += _extraction_lines(study.config, seen_s) if timed and seen_s else []
     lines += [f"note: {note}" for note in tables.notes]
     lines += [f"warning: {warning}" for warning in found.warnings]
     return "\n  ".join(lines)
@@ -185,33 +183,34 @@ def _range(values: Iterable[float]) -> str:
     return f"{ordered[0]:,}" + (f" to {ordered[-1]:,}" if len(ordered) > 1 else "")
 
 
-def _needs(study: Study, volumes: int, parcels: int, film_s: Mapping[str, float]) -> list[str]:
-    video, audio = study.config.features.video, study.config.features.audio
-    tokens = video.frames / 2 * (video.size_px / 16) ** 2
-    attention = 4 * VIDEO_LAYERS * WIDTHS["video"] * tokens
-    flops_per_s = {
-        "video": video.hz * tokens * (2 * VIDEO_WEIGHTS + attention),
-        "audio": ROWS_HZ * audio.window_s * AUDIO_TOKENS_HZ * 2 * AUDIO_WEIGHTS,
-        "text": TEXT_TOKENS_HZ * 2 * TEXT_WEIGHTS,
-    }
+def _disk_line(study: Study, volumes: int, parcels: int, seen_s: Mapping[str, float]) -> str:
     copies = {name for split in study.splits for name in (split, *study.folds_of(split))}
-    flops, floats = 0.0, float(volumes * parcels * (1 + len(copies)))
-    for modality, width in WIDTHS.items():
-        seconds = sum(film_s[s.name] for s in study.tables.extracted(modality))
-        groups = len(getattr(study.config.features, modality).layers) - 1
-        flops += seconds * flops_per_s[modality]
-        floats += seconds * (video.hz if modality == "video" else ROWS_HZ) * groups * width
-    gpu = "none for features"
-    if flops:
-        gpu = (
-            f"{_time(flops / GPU_FLOPS)} for features, if the backbones are the paper's size and "
-            f"the GPU sustains {GPU_FLOPS / 1e12:.0f} TFLOP/s"
-        )
-    return [
+    floats = float(volumes * parcels * (1 + len(copies)))
+    for name, seconds in seen_s.items():
+        backbone = study.config.features.backbones[name]
+        rows = seconds * getattr(backbone, "hz", ROWS_HZ)
+        floats += rows * (len(backbone.layers) - 1) * WIDTHS[backbone.input]
+    return (
         f"disk (estimate): {4 * floats / 1e9:.2g} GB for series, features and samples, as float32 "
-        f"at {parcels} parcels; weights come on top",
-        f"GPU time (estimate): {gpu}; training comes on top",
+        f"at {parcels} parcels and the paper's widths; weights come on top"
+    )
+
+
+def _extraction_lines(config: Config, seen_s: Mapping[str, float]) -> list[str]:
+    from neuroworld.stimuli.cost import extraction_s  # loads torch
+
+    seconds, device = extraction_s(config.features, seen_s, config.compute)
+    each = ", ".join(f"{name} {_time(value)}" for name, value in seconds.items())
+    lines = [
+        f"extraction (estimate): {_time(total_s := sum(seconds.values()))} on this machine's "
+        f"{device} ({each}), if nothing is cached; decoding and training come on top"
     ]
+    if total_s > DAY_S and config.features.preset != "laptop":
+        lines.append(
+            f"warning: that is {total_s / DAY_S:.1f} days. Extract on a GPU or a cluster, or use "
+            "the small backbones of `features: {preset: laptop}`."
+        )
+    return lines if seconds else []
 
 
 def _time(seconds: float) -> str:

@@ -138,7 +138,7 @@ class Study:
                     batches.setdefault(modality, {}).setdefault("0", []).append(reduced)
             for stimulus in self.tables.extracted(modality):
                 batch = str(count + zlib.crc32(stimulus.name.encode()) % count)
-                reduced = _only(stimulus, *BACKBONES[modality])
+                reduced = _only(stimulus, *BACKBONES[self.tables.input_of(modality)])
                 batches.setdefault(modality, {}).setdefault(batch, []).append(reduced)
         return batches
 
@@ -146,8 +146,12 @@ class Study:
     def backbones(self) -> list[str]:
         return [name for name, batches in self.batches.items() if "0" not in batches]
 
+    @property
+    def from_words(self) -> list[str]:
+        return [name for name in self.backbones if self.tables.input_of(name) == "text"]
+
     def untranscribed(self, batch: str) -> list[Stimulus]:
-        stimuli = (self.tables.stimuli[s.name] for s in self.batches["text"][batch])
+        stimuli = (self.tables.stimuli[s.name] for s in self.batches[self.from_words[0]][batch])
         return [
             _only(stimulus, *BACKBONES["audio"]) for stimulus in stimuli if not stimulus.transcript
         ]
@@ -165,6 +169,7 @@ class Study:
             viewings=self.tables.viewings,
             stimuli=stimuli,
             modalities=used,
+            from_words=tuple(self.from_words),
             lag_tr=self.lag_tr,
             holdout=self.tables.holdouts.get(split),
             splitting=self.settings.splitting,
@@ -212,25 +217,21 @@ class Study:
         parcellation = self.settings.parcellation.model_dump()
         if size := self.atlas.schaefer_size:
             parcellation["atlas"] = f"schaefer{size}"
-        features = self.config.features.model_dump(exclude={"cache"})
-        for section in filter(None, (features[name] for name in (*BACKBONES, "transcribe"))):
-            if (folder := Path(section["checkpoint"]).expanduser()).is_dir():
-                section["checkpoint"] = str(folder.absolute())  # the model is used from elsewhere
         return {
             "data": self.data,
             "atlas": self.atlas.files[0].name if self.atlas.files else size and f"schaefer{size}",
             "from_images": bool(self.images),
             "parcellation": parcellation,
             "cleaning": self.settings.cleaning,
-            "features": features,
+            "features": self.config.features.portable(),
         }
 
 
 def checkpoints(studies: list[Study]) -> list[str]:
     """The sections of `features` whose pretrained model some study needs."""
     needed = {name for study in studies for name in study.backbones}
-    texts = [study for study in studies if "text" in study.backbones]
-    heard = any(study.untranscribed(batch) for study in texts for batch in study.batches["text"])
+    texts = ((study, name) for study in studies for name in study.from_words)
+    heard = any(not s.transcript for study, name in texts for s in study.tables.extracted(name))
     return sorted(needed | {"transcribe"} if heard else needed)
 
 

@@ -56,7 +56,8 @@ def stored_sources(
     streams = {}
     for modality in plan.modalities:
         extracted = read_manifests(path for path in features if path.parent.name == modality)
-        open_ended = modality == "text" or any(modality in s.events for s in plan.stimuli.values())
+        annotated = any(modality in s.events for s in plan.stimuli.values())
+        open_ended = annotated or modality in plan.from_words
         streams[modality] = {
             name: Stream(path, open_ended=open_ended) for name, path in extracted.items()
         } | {

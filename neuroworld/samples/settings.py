@@ -52,6 +52,7 @@ class Assembly(Settings):
     viewings: tuple[Viewing, ...]
     stimuli: dict[str, Stimulus]
     modalities: tuple[str, ...] = ()
+    from_words: tuple[str, ...] = ("text",)  # the modalities that end with the last word
     lag_tr: int
     holdout: Holdout | None = None
     splitting: Splitting = Splitting()

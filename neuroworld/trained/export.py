@@ -43,7 +43,7 @@ from neuroworld.report.style import MUTED, RC, add_notice, colours_of, new_figur
 from neuroworld.stimuli.media import frames_at
 from neuroworld.trained.bundle import Bundle, File
 from neuroworld.trained.forecast import Forecast, claim, roll_out
-from neuroworld.trained.movie import Movie, featurise
+from neuroworld.trained.movie import Movie, featurise, made_from
 
 FPS = 12
 WIDTH_PX, HEIGHT_PX = 640, 480  # of each half of a video
@@ -258,7 +258,7 @@ def submit(model: Bundle, root: File, movies: str, out: File) -> None:
 
     found: dict[str, dict[str, np.ndarray]] = {subject: {} for subject in lengths}
     for stimulus in tqdm(stimuli, "Forecasting", unit="movie", delay=2):
-        silent = {"text"} & model.info.modalities.keys() if not stimulus.transcript else ()
+        silent = [] if stimulus.transcript else made_from(model, "text")
         movie = featurise(model, stimulus, {}, silent)
         for subject in (subject for subject in lengths if stimulus.name in lengths[subject]):
             steps = lengths[subject][stimulus.name] - 1

@@ -21,7 +21,6 @@ def test_the_summary_counts_what_is_there(study, tmp_path):
     assert "subjects: 2 (01, 02)" in summary
     assert "fMRI: 20.0 min in 20 runs" in summary
     assert "train 420 s (groups: 7), val 60 s (groups: 1), test 120 s" in summary
-    assert "GPU time (estimate): none for features" in summary
 
 
 def test_folds_are_described_with_the_features_that_they_cannot_learn(tmp_path):
@@ -43,9 +42,6 @@ def test_a_generated_study_is_described_before_its_files_exist(tmp_path):
     simulated = {"layout": "simulated", "simulation": {"movies": 5, "movie_s": 120}}
     summary = summary_of(tmp_path, simulated | {"subjects": ["sub-02"]})
     assert "fMRI: 10.0 min in 5 runs" in summary and "modalities: video, audio, text" in summary
-    # 600 s at 2 × 31.7 TFLOP a second for video and 1.2 for audio, on a GPU of 100 TFLOP/s.
-    minutes = float(summary.split("GPU time (estimate): ")[1].split(" min")[0])
-    assert minutes == pytest.approx(600 * 64.6 / 100 / 60, rel=0.02)
 
 
 def test_only_the_first_horizon_must_fit_in_a_test_run(study, tmp_path):

@@ -49,7 +49,7 @@ def assemble(study, split="given"):
         if batch == "0":
             write_modality(modality, stimuli, manifest, Job())
             continue
-        settings, cache = getattr(study.config.features, modality), study.config.cache_folder
+        settings, cache = study.config.features.backbones[modality], study.config.cache_folder
         fetch_backbone(modality, settings.checkpoint, weights := study.folder / f"{modality}.json")
         write_batch(modality, settings.model_dump(), stimuli, cache, weights, [], manifest, Job())
     inputs = (sources(study)[name] for name in ("series", "features", "parcels"))

@@ -44,7 +44,7 @@ rule transcribe:
         ENVIRONMENT
     threads: all_cores
     resources:
-        **EXTRACTION,
+        **needs(**EXTRACTION, gpu=True),
     script:
         JOB
 
@@ -55,11 +55,13 @@ rule extract:
         media=user_files(lambda w: media_of(batch(w))),
         weights=WEIGHTS.format(backbone="{modality}"),
         transcripts=transcripts,
+        first_of_pass=first_of_pass,  # which leaves this job's features in the cache too
         recipe=recipe(
             "stimuli.extract:write_batch",
-            plugins=lambda w: backbone_modules(w.modality),
+            plugins=lambda w: backbone_modules(backbone(w).input),
             modality=lambda w: w.modality,
-            settings=lambda w: getattr(CONFIG.features, w.modality),
+            settings=backbone,
+            other_layers=other_layers,
             stimuli=batch,
             cache=CONFIG.cache_folder,
         ),
@@ -71,9 +73,9 @@ rule extract:
         batch=r"[1-9]\d*",
     conda:
         str(ROOT / "envs/adapters.yaml") if ADAPTED else ENVIRONMENT
-    threads: all_cores
+    threads: lambda w: all_cores(w) if has_weights(w) else 1
     resources:
-        **EXTRACTION,
+        **needs(**EXTRACTION, gpu=has_weights),
     script:
         JOB
 

@@ -5,7 +5,7 @@ from neuroworld.artefacts.series import ALL_ARRAYS
 from neuroworld.config import Decoding
 from neuroworld.interpretation.terms import v7_files
 from neuroworld.jobs.check import inputs_digest
-from neuroworld.stimuli.settings import backbone_modules
+from neuroworld.stimuli.settings import PLAIN, backbone_modules
 
 DATASET = str(CONFIG.results / "{dataset}")
 LOGS = str(CONFIG.results / "logs")
@@ -86,11 +86,15 @@ def atlas_files(wildcards):
 
 WEIGHTS = str(CONFIG.results / "backbones/{backbone}.json")
 TRANSCRIPTS = f"{DATASET}/transcripts/batch-{{batch}}.json"
-ADAPTED = {CONFIG.features.video.reader, CONFIG.features.audio.resampler} != {"pyav"}
+ADAPTED = any(
+    getattr(each, key, "pyav") != "pyav"
+    for each in CONFIG.features.backbones.values()
+    for key in ("reader", "resampler")
+)
 
 
 def checkpoint_of(wildcards):
-    return getattr(CONFIG.features, wildcards.backbone).checkpoint
+    return CONFIG.features.pretrained[wildcards.backbone].checkpoint
 
 
 def local_weights(wildcards):
@@ -98,6 +102,29 @@ def local_weights(wildcards):
     return sorted(
         path for end in ("safetensors", "json", "model") for path in folder.glob(f"*.{end}")
     )
+
+
+def backbone(wildcards):
+    return CONFIG.features.backbones[wildcards.modality]
+
+
+def has_weights(wildcards):
+    return backbone(wildcards).checkpoint not in PLAIN
+
+
+def one_pass(wildcards):
+    return CONFIG.features.one_pass(wildcards.modality, study(wildcards).backbones)
+
+
+def other_layers(wildcards):
+    """The first modality of a pass extracts the layers of the others too."""
+    first, *rest = one_pass(wildcards)
+    return [CONFIG.features.backbones[name].layers for name in rest if wildcards.modality == first]
+
+
+def first_of_pass(wildcards):
+    first = dict(wildcards.items()) | {"modality": one_pass(wildcards)[0]}
+    return [] if first["modality"] == wildcards.modality else [FEATURES.format(**first)]
 
 
 def batch(wildcards):
@@ -111,7 +138,7 @@ def media_of(stimuli):
 
 
 def transcripts(wildcards):
-    waits = wildcards.modality == "text" and study(wildcards).untranscribed(wildcards.batch)
+    waits = backbone(wildcards).input == "text" and study(wildcards).untranscribed(wildcards.batch)
     return [TRANSCRIPTS.format(**wildcards)] if waits else []
 
 
@@ -149,7 +176,8 @@ ABLATIONS_BUILT = CONFIG.results / ".recipes/ablations"
 def ablations_key():
     """Changes with the config, the user's files, and any code up to scoring."""
     code = ["fmri.batch", "stimuli.extract", "stimuli.events", "samples.assemble"]
-    code += [m for each in EVERY_STUDY for name in each.backbones for m in backbone_modules(name)]
+    read = {each.tables.input_of(name) for each in EVERY_STUDY for name in each.backbones}
+    code += [module for kind in read for module in backbone_modules(kind)]
     code += ["models.fitting", "evaluation.score", *(MODELS[m].module for m in CONFIG.models)]
     settings = CONFIG.model_dump(exclude={"compute", "decoding", "leave_out", "results"})
     return digest([settings, inputs_digest(EVERY_STUDY), fingerprint(code)])

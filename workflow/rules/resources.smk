@@ -103,5 +103,5 @@ def controls_together(wildcards):
 
 
 # A backbone's memory allows for float32 copies of bfloat16 weights, beside the mapped file.
-EXTRACTION = needs(mem_mb=3000, mem_per_mb=3.0, minutes=60, minutes_per_mb=0.15, gpu=True)
+EXTRACTION = {"mem_mb": 3000, "mem_per_mb": 3.0, "minutes": 60, "minutes_per_mb": 0.15}
 TRAINING = needs(mem_mb=2500, mem_per_mb=6.0, minutes=120, minutes_per_mb=0.1, gpu=has_epochs)
