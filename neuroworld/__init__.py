@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from neuroworld.trained.model import TrainedModel
     from neuroworld.trained.recording import Prefix, Run
 
+# Idle threads sleep. By default they spin, and on a busy machine starve the one that they wait for.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 __version__ = "0.2.0.dev0"
 __all__ = [
     "InputError",

@@ -209,7 +209,7 @@ def fit(
 
     forecaster, folds = trained(data), tuple(map(trained, data.folds))
     tests = [fold.test for fold in data.folds if fold.test]
-    held_out = zip(folds or [forecaster], tests or [data.val], strict=True)
+    held_out = zip(folds or [forecaster.without_val()], tests or [data.val], strict=True)
     fitted = TrainedModel.around(
         forecaster,
         held_out,

@@ -209,9 +209,10 @@ def write_folder(
 
     device = choose_device(job.compute)
     forecaster, held_out = load(inputs["weights"], device), map(read_samples, inputs["held_out"])
+    folds = [load(path, device) for path in inputs["folds"]]
     bundle = Bundle.around(
         forecaster,
-        zip((load(path, device) for path in inputs["calibrating"]), held_out, strict=True),
+        zip(folds or [forecaster.without_val()], held_out, strict=True),
         read_scalers(inputs["scalers"]),
         read_tsv(inputs["parcels"]),
         read_manifests([inputs["atlas"]]),

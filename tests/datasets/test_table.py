@@ -204,7 +204,7 @@ def test_one_film_over_several_runs_is_split_into_blocks(tmp_path):
     np.save(study["root"] / "features/film0.npy", np.concatenate(parts))
     starts_s = {line: str(300 * ((line - 2) // 2)) for line in range(2, 8)}
     edit(study, "runs", stimulus="film0", stimulus_start_s=starts_s)
-    assert "test 6.0 min" in summary_of(tmp_path, study)
+    assert "test 180 s" in summary_of(tmp_path, study)
     flashes, spikes = flashes_and_spikes(study_of(tmp_path, study))
     assert flashes == spikes == [10, 11, 12] * 2
 

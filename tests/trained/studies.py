@@ -65,7 +65,7 @@ def train(study, model):
     write_model(study.fit(model, "all", 0), samples["train"], samples["val"], weights, Job())
     rates = {name: s.features_hz for s in study.tables.stimuli.values() for name in s.features}
     inputs = sources(study) | samples | {"weights": weights}
-    inputs |= {"calibrating": [inputs["weights"]], "held_out": [inputs["val"]]}
+    inputs |= {"folds": [], "held_out": [inputs["val"]]}
     write_folder(study.description(), rates, inputs, folder / "model.json", Job())
     return folder
 

@@ -251,6 +251,14 @@ def model_folders(wildcards):
     return sorted({path_of(f"{FOLDER}/model.json", *fit) for fit in fits})
 
 
+def calibrating(wildcards):
+    """What sizes a model's intervals: its `val`, or under `cv` each fold and its `test`."""
+    if wildcards.split != "cv":
+        return {"folds": [], "held_out": [VAL.format(**wildcards)]}
+    patterns = {"folds": f"{FOLDER}/weights.safetensors", "held_out": TEST}
+    return {name: of_each_fold(pattern)(wildcards) for name, pattern in patterns.items()}
+
+
 def ready_made_hz(wildcards):
     stimuli = study(wildcards).tables.stimuli.values()
     return {name: stimulus.features_hz for stimulus in stimuli for name in stimulus.features}

@@ -4,9 +4,8 @@
 rule bundle:
     """Complete a model's folder for `neuroworld.load`, with intervals sized by held-out errors."""
     input:
+        unpack(calibrating),
         weights=f"{FOLDER}/weights.safetensors",
-        calibrating=of_each_fold(f"{FOLDER}/weights.safetensors"),
-        held_out=lambda w: of_each_fold(TEST if w.split == "cv" else VAL)(w),
         scalers=SCALERS,
         parcels=PARCELS,
         atlas=ATLAS,
