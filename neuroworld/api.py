@@ -14,9 +14,8 @@ from neuroworld.config import Config, parse_config
 from neuroworld.datasets.examine import Examination
 from neuroworld.datasets.tables import Tables
 from neuroworld.errors import InputError, raise_faults
-from neuroworld.evaluation.audit import audit_model
 from neuroworld.evaluation.collect import labelled, tidy_tables
-from neuroworld.evaluation.score import score_model
+from neuroworld.evaluation.score import Fold, score_model
 from neuroworld.evaluation.separation import audit_split
 from neuroworld.fmri.arrays import in_parcel_order
 from neuroworld.fmri.parcellate import array_series
@@ -236,26 +235,23 @@ def evaluate(
     """
     config = _config("evaluate", {}, horizons=np.ravel(horizons).tolist(), prefix_tr=prefix_tr)
     horizons, prefix_tr, used = config.horizons, config.prefix_tr, model.info.modalities
-    (forecaster, val, test), *others = _folds(model, data)
-    if others:
-        raise InputError("Scoring cannot pool folds yet. Use the split `random`.")
-    found = score_model(forecaster, test, val, horizons, prefix_tr)
-    found["audit"] = audit_model(forecaster, test, horizons[0], prefix_tr)
-    found["training"] = pd.DataFrame(model.forecaster.log)
+    found, parts = score_model(_folds(model, data), horizons, prefix_tr)
     key = {
         "split": data.split,
         "model": model.description.model,
         "seed": model.description.seed,
         "modalities": "all" if used == data.info.modalities else "+".join(used) or "none",
     }
-    tables = tidy_tables({name: part.assign(**key) for name, part in found.items()}, data.parcels)
+    joined = {name: part.assign(**key) for name, part in found.items()}
+    subjects = {data.split: data.info.subjects}
+    tables = tidy_tables(joined, [(key, parts)], data.parcels, subjects, model.description.model)
     if table not in tables:
         raise InputError(f"There is no table '{table}': {suggest(table, tables)}")
     inputs = {data.split: data.scalers.inputs}
     return labelled(table, tables[table], prefix_tr, inputs, data.study["data"])
 
 
-def _folds(model: TrainedModel, data: Data) -> list[tuple[Forecaster, Samples, Samples]]:
+def _folds(model: TrainedModel, data: Data) -> list[Fold]:
     """Each forecaster with its `val`, and the `test` that it has not seen."""
     if data.folds and not model.folds:
         raise InputError(
@@ -270,7 +266,7 @@ def _folds(model: TrainedModel, data: Data) -> list[tuple[Forecaster, Samples, S
             "among its training runs. Give the data that it was fitted on, or use `model.forecast`."
         )
     return [
-        (forecaster, fold.val.with_modalities(used), fold.test.with_modalities(used))
+        Fold(forecaster, fold.val.with_modalities(used), fold.test.with_modalities(used))
         for (forecaster, _), fold in zip(fits, folds, strict=True)
         if fold.test
     ]

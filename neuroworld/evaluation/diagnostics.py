@@ -1,17 +1,22 @@
-"""Examples to draw: forecast against truth for a few parcels, and a look at the latent space."""
+"""The interpreted model's held-out forecasts, a few of them to draw, and its latent space."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
+from neuroworld.artefacts.arrays import write_arrays
 from neuroworld.artefacts.samples import Samples, read_samples
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.evaluation import protocol
+from neuroworld.evaluation.score import roll_out
+from neuroworld.evaluation.targets import Targets
 from neuroworld.linear.ridge import eigen
 from neuroworld.models import neuroworld
-from neuroworld.models.base import Forecaster, load
+from neuroworld.models.base import load
+from neuroworld.settings import Job
 from neuroworld.training.corpus import Batch, Corpus
 
 QUANTILES = (1.0, 0.9, 0.5)  # the best parcel, a good one and a typical one
@@ -20,28 +25,17 @@ LATENT_COLUMNS = ["kind", "component", "variance", "step", "pc1", "pc2"]
 
 
 def traces(
-    model: Forecaster, test: Samples, requests: list[protocol.Request], on_val: pd.Series
+    rows: pd.DataFrame, arrays: dict[str, np.ndarray], samples: Samples, on_val: pd.Series
 ) -> pd.DataFrame:
     """The first scored test run. `on_val` is each parcel's `val` score by id, in column order."""
-    index = requests[0].segment
-    segment, asked = test.segments[index], [r for r in requests if r.segment == index]
-    forecast, steps = protocol.forecast(model, test, asked), protocol.steps_ahead(test, asked)
-    usable = np.flatnonzero(test.observed[index])
+    index = rows.index[rows["step"] > 0][0]
+    own, usable = samples.segments[index].rows, np.flatnonzero(samples.observed[index])
     ranked = usable[np.argsort(np.nan_to_num(on_val.to_numpy()[usable]))]
-    rows, volumes = segment.rows, np.arange(segment.volumes)
-    shared = {
-        "subject": test.info.subjects[segment.subject],
-        "run": segment.run,
-        "stimulus": segment.stimulus,
-        "volume": segment.first_volume + volumes,
-        "film_s": segment.film_start_s + volumes * test.info.tr_s,
-        "step": steps[rows],
-    }
     tables = [
-        pd.DataFrame(shared).assign(
+        rows.iloc[own].assign(
             id=on_val.index[parcel],
-            truth=np.where(test.valid[rows], test.bold[rows, parcel], np.nan),
-            forecast=np.where(steps[rows] > 0, forecast[rows, parcel], np.nan),
+            truth=arrays["bold"][own, parcel],
+            forecast=arrays["forecast"][own, parcel],
         )
         for parcel in dict.fromkeys(ranked[round(q * (len(ranked) - 1))] for q in QUANTILES)
     ]
@@ -68,17 +62,42 @@ def latent_space(model: neuroworld.Model, test: Samples, request: protocol.Reque
     return pd.concat(tables)[LATENT_COLUMNS]
 
 
+def forecast_rows(targets: Targets) -> pd.DataFrame:
+    """What each volume of the pooled test set is; `step` is 0 for one that is not forecast."""
+    samples = targets.samples
+    segments = pd.DataFrame(map(vars, samples.segments))
+    rows = segments.loc[segments.index.repeat(segments["volumes"])]
+    within = rows.groupby(level=0).cumcount().to_numpy()
+    return rows[["subject", "run", "stimulus"]].assign(
+        subject=np.take(samples.info.subjects, rows["subject"]),
+        volume=rows["first_volume"] + within,
+        film_s=rows["film_start_s"] + within * samples.info.tr_s,
+        step=targets.steps,
+        block=targets.blocks,
+    )
+
+
 def write_examples(
-    prefix_tr: int, data: str, inputs: dict[str, Path], outputs: dict[str, Path]
+    prefix_tr: int, data: str, inputs: dict[str, Any], outputs: dict[str, Path], job: Job
 ) -> None:
-    model, test = load(inputs["weights"]), read_samples(inputs["test"])
+    """`inputs` has `weights` and `test` for each fold. The examples are from the first."""
+    models, tests = list(map(load, inputs["weights"])), list(map(read_samples, inputs["test"]))
     scores, ids = read_tsv(inputs["scores"]), read_tsv(inputs["parcels"])["id"]
     horizon = int(scores["horizon"].iloc[0])
     on_val = scores[(scores["side"] == "val") & (scores["horizon"] == horizon)].set_index("parcel")
     ranking = on_val["pearson"].reindex(ids.index).set_axis(ids)
-    requests = protocol.rollouts(test, horizon, prefix_tr)
+    targets, requests, forecast = roll_out(models, tests, horizon, prefix_tr)
+    model, test, asked = next(fold for fold in zip(models, tests, requests, strict=True) if fold[2])
     latent = pd.DataFrame(columns=LATENT_COLUMNS)
     if isinstance(model, neuroworld.Model):
-        latent = latent_space(model, test, requests[0])
-    for name, table in {"traces": traces(model, test, requests, ranking), "latent": latent}.items():
+        latent = latent_space(model, test, asked[0])
+    rows, samples = forecast_rows(targets), targets.samples
+    observed = np.repeat(samples.observed, [segment.volumes for segment in samples.segments], 0)
+    arrays = {
+        "forecast": np.where(observed & (targets.steps > 0)[:, None], forecast, np.nan),
+        "bold": np.where(observed & samples.valid[:, None], samples.bold, np.nan),
+    }
+    write_arrays(outputs["rollouts"], "rollouts", 1, arrays, {"provenance": job.provenance})
+    tables = {"traces": traces(rows, arrays, samples, ranking), "latent": latent, "volumes": rows}
+    for name, table in tables.items():
         write_tsv(outputs[name], table.assign(data=data))

@@ -1,134 +1,76 @@
-"""Bootstrap draws over subjects and film, and the 95% intervals and differences made from them.
+"""Student's t on a cluster-robust variance, over units of film and over subjects.
 
-Volumes are autocorrelated, so they are never drawn. The draws depend on the test set alone, so
-every model gets the same ones and differences are paired.
+Everyone saw the same film and time is autocorrelated, so neither subjects alone nor volumes are
+the units.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from scipy.special import stdtr, stdtrit
 
-from neuroworld.artefacts.samples import Samples
+from neuroworld.artefacts.parts import Parts
+from neuroworld.evaluation.bootstrap import resample  # noqa: F401
+from neuroworld.evaluation.targets import MIN_UNITS
 
-DRAWS = 1000
-MIN_GROUPS, BLOCK_S = 5, 60.0
-
-
-@dataclass(frozen=True)
-class Resampling:
-    """How often each unit is drawn. Row 0 draws everything once: it is the estimate itself."""
-
-    unit: np.ndarray  # (volumes,) the block of film that each volume lies in
-    blocks: np.ndarray | None  # (1 + draws, blocks); None when whole groups are drawn
-    runs: np.ndarray  # (1 + draws, segments)
-    description: str
-
-    def within_run(self, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Split some rows of one run by unit: each part's counts, and its positions in `rows`."""
-        if self.blocks is None:
-            return np.ones((1, 1)), [np.arange(len(rows))]
-        units = np.unique(self.unit[rows])
-        return self.blocks[:, units], [np.flatnonzero(self.unit[rows] == unit) for unit in units]
-
-    def mean_over_runs(self, by_run: dict[int, np.ndarray]) -> np.ndarray:
-        """(1 + draws,) means of each run's score in each draw; NaN marks an absent run."""
-        total, weight = np.zeros(len(self.runs)), np.zeros(len(self.runs))
-        for segment, values in by_run.items():
-            total += self.runs[:, segment] * np.nan_to_num(values)
-            weight += self.runs[:, segment] * ~np.isnan(values)
-        return total / np.where(weight > 0, weight, np.nan)
+LEVEL = 0.95
+# Under `cv`, a chance likeness of two stretches of film counts twice: each is trained on when the
+# other is tested. That doubles the variance of a gain that is all chance (Bengio and Grandvalet,
+# 2004), and adds less to that of a score.
+CV_GAIN, CV_SCORE = 2.0, 1.5
+TOO_FEW = (
+    f"No verdict: that takes {MIN_UNITS} independent units of held-out film, and there are {{}}. "
+    "Use the split `cv`, a shorter horizon, or more film."
+)
 
 
-def resample(samples: Samples) -> Resampling:
-    """Draw subjects, and stimulus groups or, with fewer than five, 60 s blocks of film."""
-    rng, segments = np.random.default_rng(0), samples.segments
+class Estimate(NamedTuple):
+    """Each is (K,). With too few units, there is only a value."""
 
-    def draw(names: list[str] | list[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        distinct, index = np.unique(names, return_inverse=True)
-        counts = rng.multinomial(len(distinct), np.full(len(distinct), 1 / len(distinct)), DRAWS)
-        return np.vstack([np.ones(len(distinct)), counts]), index
-
-    subjects, subject = draw([segment.subject for segment in segments])
-    groups, group = draw([segment.group for segment in segments])
-    people = f"{subjects.shape[1]} subjects"
-    if groups.shape[1] >= MIN_GROUPS:
-        runs = subjects[:, subject] * groups[:, group]
-        return Resampling(np.empty(0), None, runs, f"{people} × {groups.shape[1]} stimulus groups")
-
-    _, stimulus = np.unique([segment.stimulus for segment in segments], return_inverse=True)
-    tr_s = samples.info.tr_s
-    film_s = np.concatenate(
-        [s.film_start_s + (np.arange(s.volumes) + 0.5) * tr_s for s in segments]
-    )
-    block = np.maximum(film_s, 0) // BLOCK_S
-    blocks, unit = draw(
-        np.repeat(stimulus, [s.volumes for s in segments]) * (block.max() + 1) + block
-    )
-    if subjects.shape[1] == blocks.shape[1] == 1:
-        subjects[1:] = 0  # one unit cannot be resampled, so there is no interval
-    description = f"{people} × {blocks.shape[1]} blocks of {BLOCK_S:g} s"
-    return Resampling(unit, blocks, subjects[:, subject], description)
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    p: np.ndarray  # one-sided, against a value of zero or less
+    units: np.ndarray  # as many equal ones as would be as precise
+    note: np.ndarray
 
 
-FIGURE = ["split", "model", "condition", "modalities", "horizon", "metric"]
-COMPARED = ["split", "horizon", "metric"]
-ESTIMATE = ["value", "low", "high"]
+def estimate(parts: Parts, inflation: float = 1.0) -> Estimate:
+    """`inflation` multiplies the variance over film.
 
-Draws = dict[tuple, np.ndarray]  # by FIGURE; element 0 is the estimate itself
-
-
-def mean_over_seeds(draws: pd.DataFrame) -> Draws:
-    """From a table with the columns of FIGURE but `metric`, `seed`, `draw` and one per metric."""
-    means = draws.drop(columns="seed").groupby([*FIGURE[:-1], "draw"], sort=False).mean()
-    return {
-        (*key, metric): values.to_numpy()
-        for key, table in means.groupby(FIGURE[:-1], sort=False)
-        for metric, values in table.items()
-        if values.notna().iloc[0]
-    }
-
-
-def _estimate(values: np.ndarray) -> tuple[float, float, float]:
-    drawn = values[1:][~np.isnan(values[1:])]
-    low, high = np.percentile(drawn, [2.5, 97.5]) if len(drawn) else (np.nan, np.nan)
-    return values[0], low, high
-
-
-def intervals(draws: Draws) -> pd.DataFrame:
-    rows = [(*key, *_estimate(values)) for key, values in draws.items()]
-    return pd.DataFrame(rows, columns=FIGURE + ESTIMATE)
+    Subjects add what they vary by beyond the noise of a cell, which film has counted (Cameron,
+    Gelbach and Miller, 2011). The degrees of freedom are Satterthwaite's.
+    """
+    value, whole = parts.mean(), parts.weights.sum((0, 1))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        weights = parts.weights / whole
+        errors = parts.totals / whole - weights * value
+        film, people = (_Clusters.of(errors, weights, axis) for axis in (0, 1))
+        within = errors - weights * (film.means + people.means)
+        noise = (within**2 * film.correction * people.correction).sum((0, 1))
+        # Agresti and Coull's added trials keep a width where a proportion is near 0 or 1.
+        of_film = inflation * film.variance + (2 / parts.trials**2 if parts.trials else 0)
+        of_people = np.maximum(people.variance - noise, 0)
+        error = np.sqrt(of_film + of_people)
+        terms = of_film**2 / (film.number - 1) + of_people**2 / np.maximum(people.number - 1, 1)
+        units = np.nan_to_num(film.number).round().astype(int)
+        freedom = np.where(units < MIN_UNITS, np.nan, np.where(terms > 0, error**4 / terms, 1))
+        reach = stdtrit(freedom, (1 + LEVEL) / 2) * error
+        p = stdtr(freedom, np.where(error > 0, -value / error, np.inf))
+    notes = [TOO_FEW.format(count) if count < MIN_UNITS else None for count in units]
+    return Estimate(value, value - reach, value + reach, p, units, np.array(notes, object))
 
 
-def _rollouts(draws: Draws) -> Iterator[tuple[tuple, dict[tuple[str, str], np.ndarray]]]:
-    """For each split, horizon and metric: the draws by model and modalities."""
-    compared: dict[tuple, dict[tuple[str, str], np.ndarray]] = {}
-    for (split, model, condition, modalities, horizon, metric), values in draws.items():
-        if condition == "rollout":
-            compared.setdefault((split, horizon, metric), {})[model, modalities] = values
-    yield from compared.items()
+class _Clusters(NamedTuple):
+    means: np.ndarray  # of each cluster's errors
+    correction: np.ndarray  # for its pull on the mean: n / (n - 1) when all are alike
+    variance: np.ndarray
+    number: np.ndarray
 
-
-def differences(draws: Draws) -> pd.DataFrame:
-    """`model` minus `other`, draw by draw."""
-    rows = [
-        (*key, first[0], second[0], *_estimate(fits[first] - fits[second]))
-        for key, fits in _rollouts(draws)
-        for first, second in permutations([fit for fit in fits if fit[1] == "all"], 2)
-    ]
-    return pd.DataFrame(rows, columns=[*COMPARED, "model", "other", *ESTIMATE])
-
-
-def movie_share(draws: Draws) -> pd.DataFrame:
-    """A model's gain over itself retrained with no stimulus, which for `arx` is `ar`."""
-    rows = []
-    for key, fits in _rollouts(draws):
-        for model in (model for model, modalities in fits if modalities == "all"):
-            if model == "arx" and ("ar", "all") in fits:
-                rows.append((*key, model, "ar", *_estimate(fits[model, "all"] - fits["ar", "all"])))
-            elif (model, "none") in fits:
-                gain = fits[model, "all"] - fits[model, "none"]
-                rows.append((*key, model, f"{model} with no stimulus", *_estimate(gain)))
-    return pd.DataFrame(rows, columns=[*COMPARED, "model", "control", *ESTIMATE])
+    @classmethod
+    def of(cls, errors: np.ndarray, weights: np.ndarray, axis: int) -> "_Clusters":
+        totals, shares = errors.sum(axis, keepdims=True), weights.sum(axis, keepdims=True)
+        correction = np.where(np.isclose(shares, 1), 0, 1 / (1 - shares))
+        variance = (totals**2 * correction).sum((0, 1))
+        means = np.where(shares > 0, totals / shares, 0)
+        return cls(means, correction, variance, 1 / (shares**2).sum((0, 1)))

@@ -1,4 +1,8 @@
-"""Correlations, from sums that can be resampled, and the identification of forecast stretches."""
+"""Correlations, what each block of time adds to them, and the identification of stretches."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,9 +43,38 @@ def pearson(totals: np.ndarray) -> np.ndarray:
     return mean_present(correlation(totals))
 
 
-def flat_r(totals: np.ndarray) -> np.ndarray:
-    """The correlation of the flattened arrays: the paper's r."""
-    return correlation(totals.sum(-1, keepdims=True))[..., 0]
+def by_block(
+    forecast: Sequence[np.ndarray], truth: Sequence[np.ndarray], member: np.ndarray
+) -> np.ndarray:
+    """(B, P) terms that add up to each column's correlation, and vary as its influence does.
+
+    The series come in pieces, (T, P) when joined, and `member` (B, T) marks each block's rows.
+    Each piece is centred on its own: a fold's training mean falls as its test mean rises, which
+    would bias a correlation across folds. Flat columns are scored as in `correlation`.
+    """
+    f, t = (
+        np.concatenate([piece - piece.mean(0, dtype=float) for piece in pieces])
+        for pieces in (forecast, truth)
+    )
+    products = [member @ (a * b) for a, b in ((f, f), (t, t), (f, t))]
+    size_f, size_t = (sum((piece**2).sum(0) for piece in pieces) for pieces in (forecast, truth))
+    return _terms(products, size_f, size_t, member.mean(1, keepdims=True))
+
+
+def flat_by_block(forecast: np.ndarray, truth: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """(B,) terms, as those of `by_block`, of the correlation of the flattened arrays."""
+    f, t = (values - values.mean(dtype=float) for values in (forecast, truth))
+    products = [member @ np.einsum("tp,tp->t", a, b) for a, b in ((f, f), (t, t), (f, t))]
+    return _terms(products, (forecast**2).sum(), (truth**2).sum(), member.mean(1))
+
+
+def _terms(centred: list[np.ndarray], size_f: Any, size_t: Any, shares: np.ndarray) -> np.ndarray:
+    """From each block's Σf², Σt² and Σft, the whole's uncentred Σf² and Σt², and blocks' shares."""
+    ff, tt, ft = centred
+    spread_f = np.where(ff.sum(0) > FLAT * size_f, ff.sum(0), np.inf)
+    spread_t = np.where(tt.sum(0) > FLAT * size_t, tt.sum(0), np.nan)
+    products = ft / np.sqrt(spread_f * spread_t)
+    return products - products.sum(0) * ((ff / spread_f + tt / spread_t) / 2 - shares)
 
 
 STRETCH_VOLUMES, MAX_DISTRACTORS = 20, 199
@@ -51,9 +84,10 @@ TIE = 1e-6
 
 def identify(samples: Samples, forecast: np.ndarray, scored: np.ndarray) -> pd.DataFrame:
     """A row per stretch: its segment, first row and pool, and the rivals that beat or tie it."""
-    found = []
-    for subject in sorted({segment.subject for segment in samples.segments}):
-        indices = [i for i, segment in enumerate(samples.segments) if segment.subject == subject]
+    found, by_subject = [], defaultdict(list)
+    for index, segment in enumerate(samples.segments):
+        by_subject[segment.subject].append(index)
+    for indices in by_subject.values():
         stretches = [(i, rows) for i in indices for rows in _cut(samples, i, scored)]
         parcels = samples.observed[indices].all(0)
         if not stretches or not parcels.any():

@@ -123,13 +123,14 @@ def forecast(
     return joined
 
 
-def mismatched_bins(samples: Samples) -> list[Donor] | None:
+def mismatched_bins(samples: Samples, lenders: Sequence[Segment] = ()) -> list[Donor] | None:
     """For each segment, another's stimulus at a random but fixed offset and wrapped round.
 
     The donor is from another group when there is one, and always at least 60 s of film away.
-    None when the held-out film is too short to allow that.
+    None when the held-out film is too short to allow that. `lenders` are the stretches of
+    `samples.stimulus` to borrow from, by default the segments' own.
     """
-    by_length = sorted(samples.segments, key=lambda segment: segment.volumes)
+    by_length = sorted(lenders or samples.segments, key=lambda segment: segment.volumes)
     films = {(s.stimulus, s.group, round(s.film_start_s / MIN_DISTANCE_S)): s for s in by_length}
     donors = [films[key] for key in sorted(films)]
     chosen = [_donor_for(segment, donors, samples) for segment in samples.segments]

@@ -1,24 +1,21 @@
 """What to look at before trusting a score: censoring, coverage, timing and noise ceilings."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from itertools import combinations
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 
 from neuroworld.artefacts.rows import PARTITIONS, Partition
-from neuroworld.artefacts.samples import Samples, read_samples
-from neuroworld.artefacts.series import (
-    read_series,
-    series_files,
-)
+from neuroworld.artefacts.samples import Samples, StudyInfo, read_samples
+from neuroworld.artefacts.series import read_series, series_files
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.evaluation import metrics
+from neuroworld.evaluation.ceilings import noise_ceilings
+from neuroworld.evaluation.flags import flagged_runs
+from neuroworld.evaluation.targets import pooled
 from neuroworld.linear.lags import leading_axes
 from neuroworld.linear.ridge import Moments, best_penalty, half_decades
 from neuroworld.samples.align import volumes_in
@@ -29,11 +26,11 @@ LAG_INPUTS, LAG_VOLUMES, LAG_PARCEL_SHARE = 96, 20_000, 0.05
 
 
 def run_quality(
-    partitions: Mapping[Partition, Samples], coverage: Mapping[tuple[str, str], float]
+    sides: Iterable[tuple[Partition, Samples]], coverage: Mapping[tuple[str, str], float]
 ) -> pd.DataFrame:
     """A row per run and side; `coverage` is each (subject, run)'s mean over parcels."""
     rows = []
-    for partition, samples in partitions.items():
+    for partition, samples in sides:
         for segment, observed in zip(samples.segments, samples.observed, strict=True):
             subject = samples.info.subjects[segment.subject]
             bold, valid = samples.bold[segment.rows], samples.valid[segment.rows]
@@ -104,19 +101,16 @@ def _ridge_score(fitting: Moments, val: Regression) -> float:
     return float(metrics.pearson(metrics.sums((val[0] @ weights).numpy(), val[1].numpy())))
 
 
-def describe(partitions: Mapping[Partition, Samples]) -> pd.DataFrame:
-    """The data set's row of Table 1."""
-    info = partitions["train"].info
-    hours = {
-        partition: len(samples.bold) * info.tr_s / 3600 for partition, samples in partitions.items()
-    }
-    segments = [segment for samples in partitions.values() for segment in samples.segments]
+def describe(info: StudyInfo, runs: pd.DataFrame) -> pd.DataFrame:
+    """The data set's row of Table 1, from the table of `run_quality`."""
+    volumes = runs.groupby("side")["volumes"].sum().reindex(PARTITIONS)
+    hours = volumes * info.tr_s / 3600
     row = {
         "modalities": "+".join(info.modalities) or "none",
         "subjects": len(info.subjects),
-        "stimuli": len({segment.stimulus for segment in segments}),
-        "person_hours": sum(hours.values()),
-        "hours_per_subject": sum(hours.values()) / len(info.subjects),
+        "stimuli": runs["stimulus"].nunique(),
+        "person_hours": hours.sum(),
+        "hours_per_subject": hours.sum() / len(info.subjects),
         "tr_s": info.tr_s,
         "lag_tr": info.lag_tr,
         "parcels": info.parcels,
@@ -124,63 +118,28 @@ def describe(partitions: Mapping[Partition, Samples]) -> pd.DataFrame:
     return pd.DataFrame([row | {f"{partition}_hours": value for partition, value in hours.items()}])
 
 
-MIN_OVERLAP = 20
-
-
-def noise_ceilings(partitions: Mapping[Partition, Samples]) -> pd.DataFrame:
-    """A row per parcel: from repeats (held-out ones first), or else from other subjects.
-
-    If two viewings share a signal and correlate at ρ, that signal correlates with either at √ρ.
-    """
-    test = partitions["test"]
-    sources = {
-        "repeats": lambda: list(_pairs(test, True)),
-        "repeats in train and val": lambda: [
-            *_pairs(partitions["train"], True),
-            *_pairs(partitions["val"], True),
-        ],
-        "between subjects": lambda: list(_pairs(test, False)),
-    }
-    kind, reliability = "unavailable", np.full(test.info.parcels, np.nan)
-    for name, source in sources.items():
-        if found := source():
-            kind, reliability = name, metrics.mean_present(np.array(found), axis=0)
-            break
-    ceiling = np.sqrt(np.maximum(reliability, 0))
-    columns = {"kind": kind, "reliability": reliability, "ceiling": ceiling}
-    return pd.DataFrame(columns | {"bounds": "the stimulus-driven part only"})
-
-
-def _pairs(samples: Samples, same_subject: bool) -> Iterator[np.ndarray]:
-    """The correlation, parcel by parcel, of each two viewings over the film time they share."""
-    viewings = defaultdict(list)
-    for segment in samples.segments:
-        viewings[segment.stimulus].append(segment)
-    for segments in viewings.values():
-        for a, b in combinations(segments, 2):
-            if (a.subject == b.subject) != same_subject:
-                continue
-            shift = round((a.film_start_s - b.film_start_s) / samples.info.tr_s)
-            volumes = np.arange(max(0, -shift), min(a.volumes, b.volumes - shift))
-            rows = np.stack([a.row + volumes, b.row + volumes + shift])
-            rows = rows[:, samples.valid[rows].all(0)]
-            if rows.shape[1] >= MIN_OVERLAP:
-                first, second = samples.bold[rows]
-                both = metrics.correlation(metrics.sums(first, second))
-                yield np.where(first.any(0), both, np.nan)
-
-
 def write_quality(
-    subjects: list[str], data: str, inputs: dict[str, Any], outputs: dict[str, Path]
+    subjects: list[str],
+    horizon: int,
+    data: str,
+    inputs: dict[str, Any],
+    outputs: dict[str, Path],
 ) -> None:
-    partitions = {partition: read_samples(inputs[partition]) for partition in PARTITIONS}
+    """`inputs["test"]` has a file for each fold. Those of several folds hold every volume."""
+    train, val = read_samples(inputs["train"]), read_samples(inputs["val"])
+    tests = [read_samples(path) for path in inputs["test"]]
+    sides: list[tuple[Partition, Samples]] = [("test", test) for test in tests]
+    sides = sides if len(tests) > 1 else [("train", train), ("val", val), *sides]
     files = series_files(subjects, inputs["series"])
     coverage = {run: float(read_series(path).coverage.mean()) for run, path in files.items()}
+    runs, partitions = run_quality(sides, coverage), dict(sides)
+    partitions["test"] = pooled(tests)
     tables = {
-        "runs": run_quality(partitions, coverage),
-        "lag": score_by_delay(partitions["train"], partitions["val"]),
+        "runs": runs,
+        "flagged": flagged_runs(runs, pooled([samples for _, samples in sides]), horizon),
+        "lag": score_by_delay(train, val),
         "ceilings": read_tsv(inputs["parcels"])[["id"]].join(noise_ceilings(partitions)),
-        "summary": describe(partitions),
+        "summary": describe(train.info, runs),
     }
     for name, table in tables.items():
         write_tsv(outputs[name], table.assign(data=data))

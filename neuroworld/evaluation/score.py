@@ -1,172 +1,182 @@
-"""Score a model in every condition and at every horizon, into tidy tables."""
+"""Score a model in every condition and at every horizon, pooling the folds of a split."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from neuroworld.artefacts.parts import Parts, Scored, write_parts
 from neuroworld.artefacts.samples import Samples, Segment, read_samples
 from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.errors import InputError
 from neuroworld.evaluation import metrics, protocol
 from neuroworld.evaluation.audit import audit_model
-from neuroworld.evaluation.intervals import Resampling, resample
-from neuroworld.evaluation.metrics import MIN_POOL, hits, identify
-from neuroworld.evaluation.protocol import mismatched_bins
+from neuroworld.evaluation.bootstrap import score_forecast  # noqa: F401
+from neuroworld.evaluation.ceilings import ceiling, reliability
+from neuroworld.evaluation.tally import tables_of, tally
+from neuroworld.evaluation.targets import MIN_SCORED, Targets, pooled, viewings
 from neuroworld.hardware import choose_device
 from neuroworld.models.base import Forecaster, load
 from neuroworld.settings import Job
 
 log = logging.getLogger("neuroworld")
 
-MIN_SCORED = 3  # two points always correlate perfectly
-LOG_COLUMNS = ["stage", "epoch", "train_loss", "val_loss", "effective_rank", "kept"]
+LOG_COLUMNS = ["stage", "epoch", "train_loss", "val_loss", "effective_rank", "kept", "detail"]
 Tables = dict[str, pd.DataFrame]
 
 
-def score_model(
-    model: Forecaster, test: Samples, val: Samples, horizons: Sequence[int], prefix_tr: int
-) -> Tables:
-    """The tables `summary`, `draws`, `runs`, `parcels` and `steps`.
+class Fold(NamedTuple):
+    """A fit and the data that it never trained on. Every split but `cv` has one."""
 
-    `parcels` also has rollouts on `val`, for choices that are made parcel by parcel.
+    model: Forecaster
+    val: Samples
+    test: Samples
+
+
+class Rollouts(NamedTuple):
+    targets: Targets
+    requests: list[list[protocol.Request]]  # by fold
+    forecast: np.ndarray
+
+
+def roll_out(
+    models: Sequence[Forecaster], folds: Sequence[Samples], horizon: int, prefix_tr: int
+) -> Rollouts:
+    """Each model's rollouts through its own fold, end to end."""
+    requests = [protocol.rollouts(samples, horizon, prefix_tr) for samples in folds]
+    steps = np.concatenate(list(map(protocol.steps_ahead, folds, requests)))
+    forecast = np.concatenate(list(map(protocol.forecast, models, folds, requests)))
+    return Rollouts(Targets(pooled(folds), steps, horizon, len(folds) > 1), requests, forecast)
+
+
+def score_model(
+    folds: Sequence[Fold], horizons: Sequence[int], prefix_tr: int
+) -> tuple[Tables, dict[Scored, Parts]]:
+    """The tables `summary`, `runs`, `parcels`, `steps`, `audit` and `training`, and the parts.
+
+    `parcels` also has rollouts on `val`, for choices that are made parcel by parcel. `training` is
+    that of the first fold.
     """
-    resampling, parts = resample(test), defaultdict(list)
-    for condition, horizon, forecast, steps in _conditions(model, test, horizons, prefix_tr):
-        if not np.isfinite(forecast).all():
-            raise InputError(
-                f"{model.name} gave a forecast that is not finite ({condition}, {horizon} steps). "
-                "Lower its learning rate and train it again."
-            )
-        tables = score_forecast(test, forecast, steps, resampling)
-        if "runs" not in tables and horizon == horizons[0]:
-            longest = max(segment.volumes for segment in test.segments)
-            raise InputError(
-                f"No test run can be scored at {horizon} steps: the longest has {longest} volumes, "
-                f"and needs {horizon + 1}, with {MIN_SCORED} or more valid targets. Put a shorter "
-                "horizon first in `horizons`."
-            )
-        for name, table in tables.items():
-            parts[name].append(table.assign(condition=condition, horizon=horizon))
-    for horizon in horizons:
-        requests = protocol.rollouts(val, horizon, prefix_tr)
-        forecast = protocol.forecast(model, val, requests)
-        runs = _scored_runs(val, protocol.steps_ahead(val, requests))
-        if by_run := [metrics.correlation(_sums(val, forecast, i, rows)) for i, rows in runs]:
-            table = _by_parcel(by_run, "val").assign(condition="rollout", horizon=horizon)
-            parts["parcels"].append(table)
-    return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
+    models, vals, tests = zip(*folds, strict=True)
+    tables, parts = defaultdict(list), {}
+    for condition, targets, forecast in _conditions(models, tests, horizons, prefix_tr):
+        horizon = targets.horizon
+        _require_scores(models[0].name, condition, targets, forecast, horizon == horizons[0])
+        found = tally(targets, forecast)
+        scored = tables_of(targets, found)
+        if found.parts:
+            scored["steps"] = _by_step(targets, forecast)
+            scored["parcels"].insert(0, "side", "test")
+            scored["summary"] = _with_ceiling(scored["summary"], targets, found.parts["parcels"])
+        if found.parts and condition == "rollout":
+            on_val = roll_out([model.without_val() for model in models], vals, horizon, prefix_tr)
+            if of_val := tally(on_val.targets, on_val.forecast).parts.get("parcels"):
+                rows = scored["parcels"].assign(side="val", pearson=of_val.mean())
+                scored["parcels"] = pd.concat([scored["parcels"], rows])
+                alone = tally(targets, _from_origin(targets, on_val.targets))
+                reference = {metric: alone.parts[metric].mean().item() for metric in alone.pools}
+                scored["summary"]["origin_only"] = scored["summary"]["metric"].map(reference)
+        for name, table in scored.items():
+            tables[name].append(table.assign(condition=condition, horizon=horizon))
+        contrasted = condition in ("rollout", "mismatch")
+        net = tally(targets, forecast, net=True).parts if contrasted else {}
+        for is_net, by_metric in {False: found.parts, True: net}.items():
+            for metric, part in by_metric.items():
+                if part.totals.shape[-1] == 1 or (contrasted and horizon == horizons[0]):
+                    parts[Scored(condition, horizon, metric, is_net)] = part
+    tables["audit"] = [audit_model(f.model, f.test, horizons[0], prefix_tr) for f in folds]
+    tables["training"] = [pd.DataFrame(models[0].log, columns=LOG_COLUMNS)]
+    return {name: pd.concat(each, ignore_index=True) for name, each in tables.items()}, parts
 
 
 def _conditions(
-    model: Forecaster, test: Samples, horizons: Sequence[int], prefix_tr: int
-) -> Iterator[tuple[str, int, np.ndarray, np.ndarray]]:
-    """Each condition's forecast, with the steps ahead that mark their common target volumes."""
-    oracle = protocol.forecast(model, test, protocol.one_steps(test, model.context_tr))
-    unseen = replace(test, bold=np.zeros_like(test.bold))  # zero is each subject's training mean
-    seedless = protocol.forecast(model, unseen, protocol.whole_runs(test))
-    mismatched = mismatched_bins(test)
-    if mismatched is None:
+    models: Sequence[Forecaster], tests: Sequence[Samples], horizons: Sequence[int], prefix_tr: int
+) -> Iterator[tuple[str, Targets, np.ndarray]]:
+    """Each condition's forecast, with their common target volumes."""
+
+    def forecast(*by_fold: Sequence) -> np.ndarray:
+        return np.concatenate(list(map(protocol.forecast, models, *by_fold)))
+
+    oracle = forecast(tests, [protocol.one_steps(test, models[0].context_tr) for test in tests])
+    unseen = [replace(t, bold=np.zeros_like(t.bold)) for t in tests]  # each subject's training mean
+    seedless = forecast(unseen, list(map(protocol.whole_runs, tests)))
+    donors = list(map(protocol.mismatched_bins, tests, _lenders(tests)))
+    if None in donors:
         log.warning("Mismatch is left out: the test film is too short to be 60 s from itself.")
     for horizon in horizons:
-        requests = protocol.rollouts(test, horizon, prefix_tr)
-        steps = protocol.steps_ahead(test, requests)
-        yield "rollout", horizon, protocol.forecast(model, test, requests), steps
-        if mismatched:
-            yield "mismatch", horizon, protocol.forecast(model, test, requests, mismatched), steps
-        yield "oracle", horizon, oracle, steps
-        yield "seedless", horizon, seedless, steps
+        targets, requests, rollout = roll_out(models, tests, horizon, prefix_tr)
+        yield "rollout", targets, rollout
+        if None not in donors:
+            yield "mismatch", targets, forecast(tests, requests, donors)
+        yield "oracle", targets, oracle
+        yield "seedless", targets, seedless
 
 
-def _scored_runs(samples: Samples, steps: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    for index, segment in enumerate(samples.segments):
-        rows = segment.row + np.flatnonzero(steps[segment.rows])
-        if len(rows) >= MIN_SCORED and samples.observed[index].any():
-            yield index, rows
+def _lenders(tests: Sequence[Samples]) -> list[list[Segment]]:
+    """A fold's block is short, so it borrows from its whole viewing, which its file holds."""
+    if len(tests) == 1:
+        return [[]]
+    joined = pooled(tests)
+    whole = list(joined.segments)
+    for indices in viewings(joined):
+        first, last = whole[indices[0]], whole[indices[-1]]
+        volumes = last.first_volume + last.volumes - first.first_volume
+        for index in indices:
+            own = joined.segments[index]
+            bin_row = own.bin_row - (own.first_volume - first.first_volume)
+            whole[index] = replace(first, group=own.group, volumes=volumes, bin_row=bin_row)
+    in_order = iter(whole)
+    return [[next(in_order) for _ in test.segments] for test in tests]
 
 
-def _sums(samples: Samples, forecast: np.ndarray, index: int, rows: np.ndarray) -> np.ndarray:
-    return metrics.sums(forecast[rows], samples.bold[rows]) * samples.observed[index]
+def _require_scores(
+    name: str, condition: str, targets: Targets, forecast: np.ndarray, needed: bool
+) -> None:
+    if not np.isfinite(forecast).all():
+        raise InputError(
+            f"{name} gave a forecast that is not finite ({condition}, {targets.horizon} steps). "
+            "Lower its learning rate and train it again."
+        )
+    if needed and not targets.samples.observed[[len(rows) > 0 for rows in targets.rows]].any():
+        longest = max(segment.volumes for segment in targets.samples.segments)
+        raise InputError(
+            f"No test run can be scored at {targets.horizon} steps: the longest has {longest} "
+            f"volumes, and needs {targets.horizon + 1}, with {MIN_SCORED} or more valid targets. "
+            "Put a shorter horizon first in `horizons`."
+        )
 
 
-def _by_parcel(by_run: list[np.ndarray], partition: str) -> pd.DataFrame:
-    values = metrics.mean_present(np.array(by_run), axis=0)
-    return pd.DataFrame({"side": partition, "parcel": np.arange(len(values)), "pearson": values})
+def _from_origin(test: Targets, val: Targets) -> np.ndarray:
+    """The origin, times one slope for each step ahead that is fitted on `val`.
+
+    A stretch resembles its origin, or the opposite after a high-pass filter, so this identifies
+    stretches far above chance with no model and no stimulus.
+    """
+    origins, targets = (val.samples.bold[np.arange(len(val.steps)) - val.steps], val.samples.bold)
+    products = np.bincount(val.steps, np.einsum("tp,tp->t", origins, targets), test.horizon + 1)
+    squares = np.bincount(val.steps, np.einsum("tp,tp->t", origins, origins), test.horizon + 1)
+    slopes = (products / np.maximum(squares, metrics.FLAT)).astype(np.float32)
+    return slopes[test.steps, None] * test.samples.bold[np.arange(len(test.steps)) - test.steps]
 
 
-def score_forecast(
-    samples: Samples, forecast: np.ndarray, steps: np.ndarray, resampling: Resampling
-) -> Tables:
-    """Score the volumes whose `steps` ahead is not 0. Every run counts once."""
-    drawn: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
-    by_parcel, runs = [], [_describe(samples, segment, steps) for segment in samples.segments]
-    for index, rows in _scored_runs(samples, steps):
-        counts, parts = resampling.within_run(rows)
-        by_unit = np.array([_sums(samples, forecast, index, rows[part]) for part in parts])
-        # A short run's few blocks combine in few ways, so each way is scored once.
-        distinct, draw = np.unique(counts, axis=0, return_inverse=True)
-        totals = np.tensordot(distinct, by_unit, 1)
-        drawn["pearson"][index] = metrics.pearson(totals)[draw]
-        drawn["r"][index] = metrics.flat_r(totals)[draw]
-        by_parcel.append(metrics.correlation(by_unit.sum(0)))
-        runs[index] |= {"left_out": None, "parcels_left_out": int(np.isnan(by_parcel[-1]).sum())}
-    if not by_parcel:
-        unscored = {"value": np.nan, "runs": 0, "runs_left_out": len(samples.segments)}
-        return {"summary": pd.DataFrame({"metric": ["pearson", "r"], **unscored})}
-
-    stretches, pools = identify(samples, forecast, steps > 0), {}
-    for top in MIN_POOL:
-        table = hits(stretches, top)
-        pools[f"cls_top{top}"] = table.groupby("segment")[["pool", "chance"]].mean().mean()
-        for index, of_run in table.groupby("segment"):
-            counts, parts = resampling.within_run(of_run["row"].to_numpy())
-            found = counts @ [of_run["hit"].to_numpy()[part].sum() for part in parts]
-            tried = counts @ [len(part) for part in parts]
-            drawn[f"cls_top{top}"][index] = found / np.where(tried > 0, tried, np.nan)
-
-    draws = pd.DataFrame(
-        {name: resampling.mean_over_runs(by_run) for name, by_run in drawn.items()}
-    )
-    summary = [
-        {"metric": name, "value": draws[name][0], "runs": len(by_run), **pools.get(name, {})}
-        | {
-            "runs_left_out": len(samples.segments) - len(by_run),
-            "resampled": resampling.description,
-        }
-        for name, by_run in drawn.items()
-    ]
-    for name, by_run in drawn.items():
-        for index, values in by_run.items():
-            runs[index][name] = values[0]
-    return {
-        "summary": pd.DataFrame(summary),
-        "draws": draws.reset_index(names="draw"),
-        "runs": pd.DataFrame(runs),
-        "parcels": _by_parcel(by_parcel, "test"),
-        "steps": _by_step(samples, forecast, steps),
-    }
+def _with_ceiling(summary: pd.DataFrame, targets: Targets, parcels: Parts) -> pd.DataFrame:
+    """`pearson` as a share of the ceiling, where a subject saw held-out film more than once."""
+    limits = ceiling(reliability([targets.samples], same_subject=True))
+    scores = parcels.mean()
+    if (both := np.isfinite(limits * scores)).any() and (limit := limits[both].mean()) > 0:
+        row = summary["metric"] == "pearson"
+        summary.loc[row, ["ceiling", "share_of_ceiling"]] = limit, scores[both].mean() / limit
+    return summary
 
 
-def _describe(samples: Samples, segment: Segment, steps: np.ndarray) -> dict[str, Any]:
-    """A run's row, with the reason that would explain its having no score."""
-    censored = not samples.valid[segment.rows].all() and segment.volumes > steps.max()
-    return {
-        "subject": samples.info.subjects[segment.subject],
-        "run": segment.run,
-        "stimulus": segment.stimulus,
-        "group": segment.group,
-        "volumes": np.count_nonzero(steps[segment.rows]),
-        "left_out": "too few usable volumes" if censored else "too short for the horizon",
-    }
-
-
-def _by_step(samples: Samples, forecast: np.ndarray, steps: np.ndarray) -> pd.DataFrame:
+def _by_step(targets: Targets, forecast: np.ndarray) -> pd.DataFrame:
     """A run has few rollouts, so each step's correlation pools those of all runs."""
+    samples, steps = targets.samples, targets.steps
     observed = np.repeat(samples.observed, [segment.volumes for segment in samples.segments], 0)
     found = []
     for step in np.unique(steps[steps > 0]):
@@ -178,20 +188,21 @@ def _by_step(samples: Samples, forecast: np.ndarray, steps: np.ndarray) -> pd.Da
 
 
 def write_scores(
-    weights: Path,
-    test: Path,
-    val: Path,
+    weights: list[Path],
+    test: list[Path],
+    val: list[Path],
     horizons: list[int],
     prefix_tr: int,
     outputs: dict[str, Path],
     job: Job,
 ) -> None:
-    model = load(weights, choose_device(job.compute))
-    scored, validation = (
-        read_samples(p).with_modalities(model.info.modalities) for p in (test, val)
-    )
-    tables = score_model(model, scored, validation, horizons, prefix_tr)
-    tables["audit"] = audit_model(model, scored, horizons[0], prefix_tr)
-    tables["training"] = pd.DataFrame(model.log, columns=LOG_COLUMNS)
+    """`weights`, `test` and `val` have a file for each fold."""
+    folds = []
+    for fitted, *held_out in zip(weights, val, test, strict=True):
+        model = load(fitted, choose_device(job.compute))
+        sides = (read_samples(path).with_modalities(model.info.modalities) for path in held_out)
+        folds.append(Fold(model, *sides))
+    tables, parts = score_model(folds, horizons, prefix_tr)
     for name, table in tables.items():
         write_tsv(outputs[name], table)
+    write_parts(outputs["parts"], parts, job.provenance)

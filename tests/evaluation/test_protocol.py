@@ -9,7 +9,7 @@ from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.audit import audit_model
 from neuroworld.evaluation.protocol import mismatched_bins
-from neuroworld.evaluation.score import score_model
+from neuroworld.evaluation.score import Fold, score_model
 from neuroworld.models import persistence
 from neuroworld.models.catalogue import Fixed
 from neuroworld.training.corpus import Batch, Corpus, single_query
@@ -123,8 +123,8 @@ def test_a_run_too_short_for_a_horizon_is_left_out_and_counted():
     test = replace(test, segments=(test.segments[0], replace(test.segments[1], volumes=60)))
     test = replace(test, bold=test.bold[:181], valid=test.valid[:181])
     model = persistence.Model(test.info, Fixed())
-    summary = score_model(model, test, test, [20, 100, 500], 1)["summary"]
+    summary = score_model([Fold(model, test, test)], [20, 100, 500], 1)[0]["summary"]
     counts = summary[summary["metric"] == "pearson"].groupby("horizon")[["runs", "runs_left_out"]]
     assert counts.first().T.to_dict("list") == {20: [2, 0], 100: [1, 1], 500: [0, 2]}
     with pytest.raises(InputError, match="longest has 121 volumes"):
-        score_model(model, test, test, [500], 1)
+        score_model([Fold(model, test, test)], [500], 1)

@@ -1,16 +1,15 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.stats import pearsonr
 
 from benchmarks.synthetic import Study, simulate
-from neuroworld.evaluation import intervals
-from neuroworld.evaluation.intervals import resample
+from neuroworld.evaluation.ceilings import noise_ceilings
 from neuroworld.evaluation.metrics import identify
-from neuroworld.evaluation.quality import noise_ceilings, score_by_delay
-from neuroworld.evaluation.score import score_forecast
+from neuroworld.evaluation.quality import score_by_delay
+from neuroworld.evaluation.tally import tables_of, tally
+from neuroworld.evaluation.targets import Targets
 
 
 def noise(**study):
@@ -18,8 +17,8 @@ def noise(**study):
 
 
 def scored(test, forecast):
-    steps = 1 + np.arange(len(test.bold)) % 20
-    tables = score_forecast(test, forecast, steps, resample(test))
+    targets = Targets(test, 1 + np.arange(len(test.bold)) % 20, 20)
+    tables = tables_of(targets, tally(targets, forecast))
     return tables | {"summary": tables["summary"].set_index("metric")}
 
 
@@ -80,55 +79,18 @@ def test_a_repeat_of_the_same_film_time_is_never_a_distractor():
     assert set(found["pool"]) == {9} and not found["ahead"].any()
 
 
-@pytest.mark.parametrize(("runs", "unit"), [(2, "6 blocks of 60 s"), (5, "5 stimulus groups")])
-def test_subjects_and_film_are_resampled_not_volumes(runs, unit):
-    test = noise(runs=(1, 1, runs), volumes=120)
-    forecast = test.bold * np.repeat([1, 1, -1], len(test.bold) // 3)[:, None]
-    tables = scored(test, forecast)
-    assert tables["summary"].loc["pearson", "resampled"] == f"3 subjects × {unit}"
-    assert set(tables["draws"]["pearson"].round(3)) == {-1, -0.333, 0.333, 1}
-
-
-def test_intervals_cover_the_truth_about_as_often_as_they_claim():
-    rng, covered = np.random.default_rng(0), 0
-    test = noise(subjects=8, parcels=4, runs=(1, 1, 8), volumes=21)
-    resampling = resample(test)
-    for _ in range(300):
-        runs = (rng.normal(size=(8, 1)) + rng.normal(size=8) + rng.normal(size=(8, 8))).ravel()
-        draws = resampling.mean_over_runs(dict(enumerate(runs[:, None])))
-        low, high = np.percentile(draws[1:], [2.5, 97.5])
-        covered += low <= 0 <= high
-    assert 0.9 <= covered / 300 <= 0.99
-
-
-def test_differences_are_paired_and_the_movies_share_has_the_right_control():
-    shared = np.r_[0, np.random.default_rng(0).standard_normal(1000)]
-    levels = {("arx", "all"): 0.3, ("ar", "all"): 0.2, ("tribe", "all"): 0.1, ("tribe", "none"): 0}
-    table = pd.concat(
-        pd.DataFrame({"pearson": shared + level + seed / 10, "draw": range(1001)}).assign(
-            split="given", model=model, seed=seed, condition="rollout", modalities=kept, horizon=20
-        )
-        for (model, kept), level in levels.items()
-        for seed in (0, 1)
-    )
-    draws = intervals.mean_over_seeds(table)
-    assert intervals.intervals(draws)["value"].tolist() == pytest.approx([0.35, 0.25, 0.15, 0.05])
-    share = intervals.movie_share(draws)
-    assert share["control"].tolist() == ["ar", "tribe with no stimulus"]
-    np.testing.assert_allclose(share[["value", "low", "high"]], 0.1)
-    gap = intervals.differences(draws).set_index(["model", "other"]).loc["arx", "tribe"]
-    np.testing.assert_allclose(gap[["value", "low", "high"]].astype(float), 0.2)
-
-
 @pytest.mark.parametrize(("subjects", "kind"), [(1, "repeats"), (2, "between subjects")])
-def test_equal_signal_and_noise_give_reliability_one_half_and_a_ceiling_of_0_71(subjects, kind):
+def test_equal_signal_and_noise_give_reliability_one_half_and_repeats_a_ceiling(subjects, kind):
     sides = simulate(Study("white", subjects, runs=(1, 1, 3 - subjects), volumes=2000))
     test = sides["test"]
     test.bold[:] += np.tile(np.random.default_rng(1).standard_normal((2000, 24)), (2, 1))
-    sides["test"] = replace(test, segments=tuple(replace(s, stimulus="x") for s in test.segments))
+    same = tuple(replace(s, stimulus="x", group="x") for s in test.segments)
+    sides["test"] = replace(test, segments=same)
     table = noise_ceilings(sides)
     assert set(table["kind"]) == {kind}
-    assert table[["reliability", "ceiling"]].mean().tolist() == pytest.approx([0.5, 0.71], abs=0.01)
+    assert table["reliability"].mean() == pytest.approx(0.5, abs=0.01)
+    ceiling = 0.71 if kind == "repeats" else np.nan
+    assert table["ceiling"].mean() == pytest.approx(ceiling, abs=0.01, nan_ok=True)
 
 
 def test_one_viewing_has_no_ceiling():
@@ -144,10 +106,3 @@ def test_score_against_delay_peaks_at_the_planted_one():
             samples.bold[segment.rows] += bins[:, :1]
     table = score_by_delay(sides["train"], sides["val"]).query("modality == 'audio'")
     assert table.loc[table["pearson"].idxmax(), ["delay_tr", "delay_s"]].tolist() == [3, 4.5]
-
-
-def test_one_subject_in_one_block_gives_no_interval():
-    test = noise(subjects=1, runs=(1, 1, 1), volumes=30)
-    draws = scored(test, test.bold)["draws"]["pearson"].to_numpy()
-    row = intervals.intervals({tuple(intervals.FIGURE): draws}).iloc[0]
-    assert row["value"] == pytest.approx(1) and np.isnan(row["low"]) and np.isnan(row["high"])

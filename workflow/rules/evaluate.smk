@@ -1,12 +1,14 @@
 # Audits, scores, data quality and the paper's tables.
 
+QUALITY = f"{DATASET}/quality/{{split}}/{{table}}.tsv"
+
 
 rule audit_split:
-    """Stop if a group, a stretch of film or a copy lies on two sides of a split."""
+    """Stop if a group or a stretch of film time lies on two sides of a split."""
     input:
-        train=TRAIN,
-        val=VAL,
-        test=TEST,
+        train=of_each_fold(TRAIN),
+        val=of_each_fold(VAL),
+        test=of_each_fold(TEST),
         recipe=recipe("evaluation.separation:write_audit"),
     output:
         audit=SEPARATION,
@@ -26,9 +28,9 @@ rule audit_split:
 rule score:
     """Score one model at every horizon and in every condition; stop if it sees the future."""
     input:
-        weights=f"{MODEL}/weights.safetensors",
-        val=VAL,
-        test=TEST,
+        weights=of_each_fold(f"{MODEL}/weights.safetensors"),
+        val=of_each_fold(VAL),
+        test=of_each_fold(TEST),
         recipe=recipe(
             "evaluation.score:write_scores",
             model_code,
@@ -51,7 +53,7 @@ rule score:
 
 
 rule collect:
-    """Join all scores into tidy tables, with intervals and paired differences."""
+    """Join all scores into tidy tables, with intervals, paired differences and parcel tests."""
     input:
         unpack(scored_tables),
         separation=of_each_split(SEPARATION),
@@ -61,12 +63,14 @@ rule collect:
             "evaluation.collect:write_tables",
             fits=scored_fits,
             splits=lambda w: study(w).splits,
+            interpreted=CONFIG.interpreted,
             prefix_tr=CONFIG.prefix_tr,
             data=lambda w: study(w).data,
         ),
     output:
         **tables(SCORE_TABLE, "by_run", "by_subject", "by_parcel", "by_network", "by_step"),
         **tables(SCORE_TABLE, "intervals", "differences", "movie_share", "audit", "training"),
+        **tables(SCORE_TABLE, "contrasts", "parcel_tests", "network_gains", "by_subject_parcel"),
         scores=SCORES,
     log:
         f"{LOGS}/{{dataset}}/collect.log",
@@ -81,20 +85,21 @@ rule collect:
 
 
 rule quality:
-    """Describe a split's data: censoring, coverage, score against delay, noise ceilings."""
+    """Describe a split's data: runs to look at, score against delay, noise ceilings."""
     input:
         series=lambda w: series_of(study(w)),
         parcels=PARCELS,
         train=TRAIN,
         val=VAL,
-        test=TEST,
+        test=of_each_fold(TEST),
         recipe=recipe(
             "evaluation.quality:write_quality",
+            horizon=CONFIG.horizons[0],
             subjects=lambda w: list(study(w).subjects.values()),
             data=lambda w: study(w).data,
         ),
     output:
-        **tables(f"{DATASET}/quality/{{split}}/{{table}}.tsv", "runs", "lag", "ceilings", "summary"),
+        **tables(QUALITY, "runs", "flagged", "lag", "ceilings", "summary"),
     log:
         f"{LOGS}/{{dataset}}/quality/{{split}}.log",
     group:
@@ -109,11 +114,11 @@ rule quality:
 
 
 rule diagnose:
-    """Save examples of the interpreted model's forecasts and latents."""
+    """Save the interpreted model's held-out forecasts, and examples of them and of its latents."""
     input:
-        weights=interpreted(f"{MODEL}/weights.safetensors"),
+        weights=interpreted_folds(f"{MODEL}/weights.safetensors"),
         scores=interpreted(EVALUATION["parcels"]),
-        test=interpreted(TEST),
+        test=interpreted_folds(TEST),
         parcels=PARCELS,
         recipe=recipe(
             "evaluation.diagnostics:write_examples",
@@ -125,6 +130,8 @@ rule diagnose:
         ),
     output:
         **tables(f"{DATASET}/diagnostics/{{table}}.tsv", "traces", "latent"),
+        rollouts=f"{DATASET}/forecasts/rollouts.safetensors",
+        volumes=f"{DATASET}/forecasts/volumes.tsv",
     log:
         f"{LOGS}/{{dataset}}/diagnose.log",
     conda:

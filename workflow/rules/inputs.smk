@@ -161,8 +161,9 @@ def fit_of(wildcards, stage=None):
 # For evaluate.smk
 
 SEPARATION = f"{DATASET}/samples/{{split}}/audit.tsv"
-PER_FIT = ("summary", "draws", "runs", "parcels", "steps", "audit", "training")
+PER_FIT = ("summary", "runs", "parcels", "steps", "audit", "training")
 EVALUATION = tables(f"{DATASET}/evaluation/{FIT}/{{table}}.tsv", *PER_FIT)
+EVALUATION["parts"] = f"{DATASET}/evaluation/{FIT}/parts.safetensors"
 SCORE_TABLE = f"{DATASET}/scores/{{table}}.tsv"
 PAPER_TABLES = {
     f"table{number}_{suffix}": str(CONFIG.results / f"tables/table{number}.{suffix}")

@@ -1,0 +1,138 @@
+"""The held-out volumes that are scored: pooled over folds, joined into runs, and cut into units."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from neuroworld.artefacts.samples import Samples
+
+MIN_SCORED = 3  # two points always correlate perfectly
+MIN_UNITS = 5  # of film, for an interval or a test
+BLOCK_S, MAX_BLOCKS = 25.0, 40  # the least, which outlasts BOLD's autocorrelation; about the most
+
+# Bumps in log time since playback began. They span a transient, the hemodynamic response to the
+# start, and the undershoot that a high-pass filter leaves after either.
+ONSET_PEAKS_S, ONSET_WIDTH, ONSET_TOLERANCE = np.geomspace(2, 64, 8), 0.5, 0.05
+
+
+def pooled(folds: Sequence[Samples]) -> Samples:
+    """The folds' volumes end to end. Each fold scales the stimulus its own way, so it is left."""
+    first = folds[0].with_modalities([])
+    if len(folds) == 1:
+        return first
+    starts = np.cumsum([0, *(len(fold.bold) for fold in folds)]).tolist()
+    segments = tuple(
+        replace(segment, row=start + segment.row)
+        for fold, start in zip(folds, starts, strict=False)
+        for segment in fold.segments
+    )
+    bold, valid, observed = (
+        np.concatenate([getattr(fold, name) for fold in folds])
+        for name in ("bold", "valid", "observed")
+    )
+    return replace(first, segments=segments, bold=bold, valid=valid, observed=observed)
+
+
+def viewings(samples: Samples) -> list[list[int]]:
+    """The segments of each row of runs.tsv, in order of time."""
+    found = defaultdict(list)
+    for index, s in sorted(enumerate(samples.segments), key=lambda item: item[1].first_volume):
+        onset_s = round(s.first_volume * samples.info.tr_s - s.film_start_s, 2)
+        found[s.subject, s.run, s.stimulus, onset_s].append(index)
+    return sorted(found.values())
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The volumes of `samples` whose `steps` ahead is not 0."""
+
+    samples: Samples
+    steps: np.ndarray  # (volumes,)
+    horizon: int
+    joined: bool = False  # whether a viewing's segments, one from each fold, are one run
+
+    @cached_property
+    def runs(self) -> list[list[int]]:
+        """Each run's segments."""
+        segments = range(len(self.samples.segments))
+        return viewings(self.samples) if self.joined else [[index] for index in segments]
+
+    @cached_property
+    def rows(self) -> list[np.ndarray]:
+        """Each segment's scored rows; none when it has too few."""
+        found = (s.row + np.flatnonzero(self.steps[s.rows]) for s in self.samples.segments)
+        return [rows if len(rows) >= MIN_SCORED else rows[:0] for rows in found]
+
+    @cached_property
+    def _film(self) -> pd.DataFrame:
+        columns = ["subject", "stimulus", "group", "film_start_s", "volumes"]
+        rows = [[getattr(s, name) for name in columns] for s in self.samples.segments]
+        return pd.DataFrame(rows, columns=columns)
+
+    @cached_property
+    def block_s(self) -> float:
+        """A whole number of rollouts, since the volumes of one share an origin."""
+        tr_s = self.samples.info.tr_s
+        film_s = tr_s * self._film.groupby(["stimulus", "group"])["volumes"].max().sum()
+        rollout_s = self.horizon * tr_s
+        return rollout_s * math.ceil(max(BLOCK_S, film_s / MAX_BLOCKS) / rollout_s)
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """(volumes,) the block of film that each scored volume showed, whoever saw it."""
+        film, tr_s = self._film, self.samples.info.tr_s
+        stretches = film.groupby(["stimulus", "group"])
+        late_s = film["film_start_s"] - stretches["film_start_s"].transform("median")
+        volume = np.concatenate([np.arange(count) for count in film["volumes"]])
+        since_s = np.repeat(late_s.to_numpy(), film["volumes"]) + (volume - 0.5) * tr_s
+        block = np.maximum(since_s, 0) // self.block_s
+        stretch = np.repeat(stretches.ngroup().to_numpy(), film["volumes"])
+        return self._numbered(stretch * (block.max() + 1) + block)
+
+    @cached_property
+    def in_groups(self) -> bool:
+        """Whether the units are stimulus groups. One film's folds are no such groups."""
+        scored = self._film[[len(rows) > 0 for rows in self.rows]]
+        return scored[["stimulus", "group"]].nunique().min() >= MIN_UNITS
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """(volumes,) each scored volume's independent unit of film."""
+        groups = np.repeat(pd.factorize(self._film["group"])[0], self._film["volumes"])
+        return self._numbered(groups) if self.in_groups else self.blocks
+
+    @property
+    def description(self) -> str:
+        kind = "stimulus groups" if self.in_groups else f"blocks of {self.block_s:g} s"
+        return f"{self._film['subject'].nunique()} subjects × {self.units.max() + 1} {kind}"
+
+    def _numbered(self, labels: np.ndarray) -> np.ndarray:
+        numbers, scored = np.zeros(len(labels), int), np.concatenate(self.rows)
+        numbers[scored] = np.unique(labels[scored], return_inverse=True)[1]
+        return numbers
+
+    def without_onsets(self, values: np.ndarray) -> np.ndarray:
+        """(volumes, parcels), less whatever is a smooth function of time since playback began.
+
+        Any feature that tells that time would otherwise be credited with the response to the start.
+        """
+        net = values.copy()
+        for rows, axes in self._onset_axes:
+            net[rows] -= axes @ (axes.T @ values[rows])
+        return net
+
+    @cached_property
+    def _onset_axes(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        found, tr_s = [], self.samples.info.tr_s
+        for segment, rows in zip(self.samples.segments, self.rows, strict=True):
+            if len(rows):
+                since_s = ONSET_PEAKS_S[0] + (rows - segment.row + segment.history) * tr_s
+                bumps = np.exp(-0.5 * (np.log(since_s[:, None] / ONSET_PEAKS_S) / ONSET_WIDTH) ** 2)
+                axes, sizes, _ = np.linalg.svd(bumps - bumps.mean(0), full_matrices=False)
+                found.append((rows, axes[:, sizes > ONSET_TOLERANCE]))
+        return found
