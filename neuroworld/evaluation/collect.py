@@ -72,13 +72,17 @@ def labelled(
 def write_tables(
     fits: list[dict[str, Any]],
     splits: list[str],
+    folds: list[tuple[str, str]],
     interpreted: str,
     prefix_tr: int,
     data: str,
     inputs: dict[str, Any],
     outputs: dict[str, Path],
 ) -> None:
-    """`inputs` has `parts` and `PER_FIT` for every fit; `separation` and `scalers` by split."""
+    """`inputs` has `parts` and `PER_FIT` for every fit, and `separation` and `scalers` by split.
+
+    It has `repeats` for each of `folds`, which are pairs of a fold and its split.
+    """
     joined = {
         name: pd.concat(
             read_tsv(path).assign(**fit) for path, fit in zip(inputs[name], fits, strict=True)
@@ -94,5 +98,9 @@ def write_tables(
     subjects = {split: list(each.subjects) for split, each in scalers.items()}
     parts = zip(fits, map(read_parts, inputs["parts"]), strict=True)
     tables = tidy_tables(joined, parts, read_tsv(inputs["parcel_table"]), subjects, interpreted)
+    tables["repeats"] = pd.concat(
+        read_tsv(path).assign(split=split, fold=fold)
+        for path, (fold, split) in zip(inputs["repeats"], folds, strict=True)
+    )
     for name, table in tables.items():
         write_tsv(outputs[name], labelled(name, table, prefix_tr, caveats, data))

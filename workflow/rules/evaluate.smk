@@ -1,6 +1,7 @@
 # Audits, scores, data quality and the paper's tables.
 
 QUALITY = f"{DATASET}/quality/{{split}}/{{table}}.tsv"
+split_of_fold = lambda w: {f: s for s in study(w).splits for f in study(w).folds_of(s)}
 
 
 rule audit_split:
@@ -57,12 +58,14 @@ rule collect:
     input:
         unpack(scored_tables),
         separation=of_each_split(SEPARATION),
+        repeats=lambda w: expand(REPEATS, dataset=w.dataset, split=list(split_of_fold(w))),
         scalers=of_each_split(SCALERS),
         parcel_table=PARCELS,
         recipe=recipe(
             "evaluation.collect:write_tables",
             fits=scored_fits,
             splits=lambda w: study(w).splits,
+            folds=lambda w: list(split_of_fold(w).items()),
             interpreted=CONFIG.interpreted,
             prefix_tr=CONFIG.prefix_tr,
             data=lambda w: study(w).data,
@@ -71,6 +74,7 @@ rule collect:
         **tables(SCORE_TABLE, "by_run", "by_subject", "by_parcel", "by_network", "by_step"),
         **tables(SCORE_TABLE, "intervals", "differences", "movie_share", "audit", "training"),
         **tables(SCORE_TABLE, "contrasts", "parcel_tests", "network_gains", "by_subject_parcel"),
+        repeats=SCORE_TABLE.replace("{table}", "repeats"),
         scores=SCORES,
     log:
         f"{LOGS}/{{dataset}}/collect.log",
