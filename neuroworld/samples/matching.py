@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 WINDOW = 12  # rows
 CHANGE = np.array([-1, -2, -1, 1, 2, 1], np.float32)  # smoothed, to survive half a row's offset
 STILL = 0.05  # a change of standardised values that is no more than rounding
-UNRELATED, RECURRING, IDENTICAL = 0.35, 0.9, 0.995  # correlations between windows
+RECURRING, IDENTICAL = 0.9, 0.995  # correlations between windows
 PERIODIC = 0.55  # an autocorrelation that a film shown twice does not reach
 HASHES, UNLIKE_BITS = 8, 64  # of 32 bits each; a quarter of bits differ at a correlation of 0.7
 DECOYS = 2000
@@ -33,11 +33,14 @@ class Match(NamedTuple):
     correlation: float
 
 
-def find_matches(series: Sequence[np.ndarray], sides: Sequence[np.ndarray]) -> Iterator[Match]:
+def find_matches(
+    series: Sequence[np.ndarray], sides: Sequence[np.ndarray], unrelated: float
+) -> Iterator[Match]:
     """Stretches of standardised (rows, width) series that repeat rows of a lower side.
 
     A row's side is 0 in training, 1 or 2 when held out, and NaN when it is not used. A match is
-    followed as far as it goes, whatever the sides there.
+    followed as far as it goes, whatever the sides there. Windows that correlate at `unrelated` or
+    less are no evidence, whatever the decoys reach.
     """
     windows, rng = [_windows(values) for values in series], np.random.default_rng(0)
     owner = np.repeat(np.arange(len(sides)), [len(side) for side in sides])
@@ -55,7 +58,9 @@ def find_matches(series: Sequence[np.ndarray], sides: Sequence[np.ndarray]) -> I
         hits = {row[i]: (owner[j], row[j] - row[i]) for i, j in pairs}
         own, votes = _unit(windows[index]), Counter(hits.values())
         parts = np.array_split(windows[index], 1 + len(own) // DECOYS)  # in bounded memory
-        chance = np.concatenate([_chance(part, decoys) for part in parts])
+        chance = np.concatenate([_chance(part, decoys) for part in parts]).clip(
+            unrelated, IDENTICAL
+        )
         for (source, offset), _ in votes.most_common():
             if votes[source, offset] < 2 or (source == index and abs(offset) <= WINDOW):
                 continue
@@ -129,11 +134,11 @@ def _chance(windows: np.ndarray, decoys: np.ndarray) -> np.ndarray:
     recurring = np.triu(own @ own.T >= RECURRING, WINDOW)
     rivals = (
         np.abs(own @ decoys.T).max(1),
-        np.abs(np.vecdot(own, _unit(windows[:, ::-1]))),  # a lone event is its own mirror image
-        np.vecdot(own, np.roll(own, 2, axis=0)),  # a slow change resembles itself a little later
+        np.abs(own @ _unit(windows[:, ::-1]).T).max(1),  # a lone event, or this series' own rhythm
+        np.vecdot(own, np.roll(own, 3, axis=0)),  # a slow change resembles itself a little later
         recurring.sum(0) + recurring.sum(1) > 1,
     )
-    return np.clip(np.max(rivals, axis=0), UNRELATED, IDENTICAL)
+    return np.max(rivals, axis=0)
 
 
 def _evidence(values: np.ndarray, rows: np.ndarray, surprise: np.ndarray, decoys: int) -> float:

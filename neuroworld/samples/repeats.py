@@ -18,6 +18,9 @@ log = logging.getLogger("neuroworld")
 
 RESPONSE_S = 15.0  # how long BOLD goes on responding to a stretch of film
 SKETCH_WIDTH = 16  # random projections keep correlations, whatever the width of the data
+# Re-encoded sound may correlate with its source at only 0.6. A copied scan is far closer, while
+# breathing can make two stretches of one person's BOLD correlate at 0.8.
+UNRELATED_FILM, UNRELATED_BOLD = 0.35, 0.7
 
 Partitions = Mapping[Partition, Samples]
 
@@ -62,7 +65,8 @@ def leave_out_repeats(partitions: Partitions) -> tuple[dict[Partition, Samples],
         lines, sources = list(_timelines(partitions, modality)), defaultdict(list)
         copied, left_out = np.zeros((2, len(lines), max(len(x.side) for x in lines)), bool)
         responding = round(RESPONSE_S / info.tr_s) if modality else 0
-        matches = find_matches([line.values for line in lines], [line.side for line in lines])
+        unrelated = UNRELATED_FILM if modality else UNRELATED_BOLD
+        matches = find_matches([x.values for x in lines], [x.side for x in lines], unrelated)
         for index, rows, other, offset, correlation in matches:
             line, source = lines[index], lines[other]
             copied[index, rows] |= other != index

@@ -233,6 +233,16 @@ def test_subjects_who_respond_alike_are_no_copies(split):
     assert leave_out_repeats(prepared(video, scans, split))[1].empty
 
 
+def test_breathing_is_no_copy():
+    """One person's scans share a global oscillation, whose phase wanders."""
+    video, rng = films(), np.random.default_rng(0)
+    scans, weights = noise(video, [f"{n}" for n in range(20)], precleaned=True), rng.random(30)
+    for seen, own in scans.items():
+        phase = np.cumsum(rng.normal(1.2 + int(seen.subject) / 40, 0.15, (LENGTH_S, 1)), axis=0)
+        own.values[:] += 4 * np.sin(phase) * weights
+    assert leave_out_repeats(prepared(video, scans))[1].empty
+
+
 def test_the_audit_finds_an_exact_copy_of_features_too_slow_to_match():
     video = films(draw=lambda rng, n: gaussian_filter1d(rng.normal(size=(n, 1)), 40 * HZ, axis=0))
     with pytest.raises(InputError, match=r"'a'.*'d'.* the same film"):
