@@ -203,3 +203,16 @@ def test_what_follows_the_first_split_is_redone_when_another_comes_first(sandbox
 
     first, second = recipes("given", "last"), recipes("last", "given")
     assert len(first) == 3 and first.isdisjoint(second)
+
+
+def test_cv_fits_each_fold_and_everything_on_the_same_features(sandbox):
+    study = {"study": {"splits": ["cv"], "splitting": {"folds": 3}}}
+    jobs = sandbox.setting(datasets=study, ablate=["neuroworld"], leave_out={}).pending()
+    folds = [f"cv/fold-{number}" for number in (1, 2, 3)]
+    assert {f"ldl/{split}/neuroworld/all/0" for split in ("cv", *folds)} <= jobs
+    assert {job for job in jobs if job.startswith(("ldl", "score/")) and "/none/" in job} == {
+        "score/cv/neuroworld/none/0",
+        *(f"ldl/{fold}/neuroworld/none/0" for fold in folds),
+    }
+    assert {"bundle/cv/neuroworld/0", "quality/cv", "join_left_out", "report"} <= jobs
+    assert not any(job.startswith(("extract", "parcellate")) for job in jobs)
