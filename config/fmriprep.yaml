@@ -6,6 +6,7 @@ datasets:
     layout: fmriprep
     root: bids/derivatives/fmriprep
     bids: bids                      # the raw folder, with events.tsv files and stimuli/
+    splits: [cv]                    # tests all the film, in five folds; `random` holds out a fifth
     # tasks: [movie]                # by default every task that shows a movie or sound
     # space: MNI152NLin2009cAsym    # by default one that the atlas is in
     # stimuli: stimuli.tsv          # groups, splits, transcripts, or movies kept elsewhere

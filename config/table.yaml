@@ -9,6 +9,7 @@ datasets:
   study:
     layout: table
     root: study                 # holds the two tables; paths in them are relative to it
+    splits: [cv]                # tests all the film, in five folds; `given` follows a `split` column
     # tr: 1.5                   # for runs with none in the table or a sidecar
     # end_slack_s: 90           # if the scanner ran on for more than 30 s after the movie
     # lag_tr: 3                 # by default 4.5 s in whole volumes

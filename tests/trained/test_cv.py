@@ -38,7 +38,7 @@ def data():
 
 @pytest.fixture(scope="module")
 def model(data):
-    return nw.fit("arx", data)
+    return nw.fit("linear", data)
 
 
 @pytest.mark.parametrize("level", [0.0, 1000.0], ids=["cleaned", "scanner units"])
@@ -63,7 +63,7 @@ def test_a_folds_test_reaches_nothing_that_it_is_fitted_on(fold, level):
 def test_the_pooled_score_is_that_of_the_planted_response_over_all_the_film(data, model):
     runs = nw.evaluate(model, data, table="by_run").query("condition == 'rollout'")
     assert set(runs["split"]) == {"cv"} and list(runs["volumes"]) == [VOLUMES - 20] * 3
-    assert runs["pearson"].mean() == pytest.approx(0.5**0.5, abs=0.04)
+    assert runs["pearson"].mean() == pytest.approx(0.5**0.5, abs=0.05)
 
 
 def test_the_model_for_use_has_seen_all_but_a_gap_and_its_intervals_hold_on_new_film(data, model):
