@@ -86,8 +86,8 @@ def _check_terms(study: Study, faults: list[str]) -> None:
     """Whether a term is in Neurosynth's vocabulary shows only once that has been fetched."""
     decoding = study.config.decoding
     with collecting(faults, "decoding"):
-        if decoding.table and literature(study):
-            read_term_table(decoding.table, range(1, (atlas_size(study) or 0) + 1))
+        if decoding.table and literature(study) and (size := atlas_size(study)):
+            read_term_table(decoding.table, range(1, size + 1))
         elif decoding.terms and literature(study) == "neurosynth":
             read_terms(decoding.terms)
 

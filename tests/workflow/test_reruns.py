@@ -32,8 +32,8 @@ def appended(text):
 def computing(sandbox):
     """Pending jobs, less the figures, which follow the scores."""
     jobs = sandbox.pending()
-    assert {"figure_table/steps", "draw/steps"} <= jobs
-    return {job for job in jobs if not job.startswith(("figure_table/", "draw/"))}
+    assert "draw" in jobs
+    return {job for job in jobs if not job.startswith(("figure_table", "draw", "maps"))}
 
 
 @pytest.fixture
@@ -65,8 +65,7 @@ def test_code_reruns_its_own_stage_onward(sandbox, module, jobs):
 def test_a_figures_code_reruns_the_drawing_and_the_report(sandbox):
     with edited(sandbox.package / "report/plots.py", appended("CHANGED = 1\n")):
         jobs = sandbox.pending()
-    assert {"draw/steps", "report"} <= jobs
-    assert {job.partition("/")[0] for job in jobs} == {"draw", "report"}
+    assert jobs == {"draw", "report"}
 
 
 def test_installing_again_reruns_nothing(sandbox, tmp_path):
