@@ -72,7 +72,7 @@ def nuisance_of(
     keep = volumes_to_keep(censor, run, rows)
     volumes, stored = len(keep), keep | (len(keep) == rows)
     if source is None:
-        if _motion_limits(settings) and censor is None:
+        if settings.motion_limits and censor is None:
             raise InputError(
                 f"{run} has no confounds table, which motion censoring needs. Give it "
                 "`confounds` or `censor`, or turn motion censoring off under `parcellation`."
@@ -91,7 +91,7 @@ def nuisance_of(
     flags = table.filter(regex="^non_steady_state_outlier")
     settling = sum((numbers(table, name, path) > 0 for name in flags), np.zeros(volumes)) > 0
     keep = keep & ~settling
-    for name, limit in _motion_limits(settings).items():
+    for name, limit in settings.motion_limits.items():
         keep &= ~(_column(table, name, path, settling) > limit)
 
     names = STRATEGIES[chosen] if isinstance(chosen, str) else tuple(n.lower() for n in chosen)
@@ -118,15 +118,6 @@ def _read_table(source: Table, name: Path | str) -> pd.DataFrame:
         renamed = renamed.str.replace(pattern, replacement, regex=True)
     pairs = zip(table.columns, renamed, strict=True)
     return table.assign(**{new: table[old] for old, new in pairs if new not in table})
-
-
-def _motion_limits(settings: Parcellation) -> dict[str, float]:
-    scrubbing = settings.confounds == "scrubbing"
-    limits = {
-        "framewise_displacement": settings.max_fd_mm or (0.5 if scrubbing else None),
-        "std_dvars": settings.max_std_dvars or (1.5 if scrubbing else None),
-    }
-    return {name: limit for name, limit in limits.items() if limit}
 
 
 def _column(table: pd.DataFrame, name: str, path: Path | str, settling: np.ndarray) -> np.ndarray:

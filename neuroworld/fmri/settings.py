@@ -41,6 +41,16 @@ class Parcellation(Settings):
         return atlas
 
     @property
+    def motion_limits(self) -> dict[str, float]:
+        """By the column of the confounds table."""
+        scrubbing = self.confounds == "scrubbing"
+        limits = {
+            "framewise_displacement": self.max_fd_mm or (0.5 if scrubbing else None),
+            "std_dvars": self.max_std_dvars or (1.5 if scrubbing else None),
+        }
+        return {name: limit for name, limit in limits.items() if limit}
+
+    @property
     def schaefer_size(self) -> int | None:
         """The number of parcels, when the atlas is given by name."""
         return SCHAEFER.get(str(self.atlas))

@@ -8,6 +8,7 @@ from neuroworld.fmri.schaefer import FSLR_SIZES, schaefer_size_in_name
 from neuroworld.fmri.spaces import named_space
 from neuroworld.jobs.project import Study
 from neuroworld.models.catalogue import MODELS
+from neuroworld.stimuli.settings import PLAIN
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ FIGURES = {  # in the order of the report
     "cortex": Figure("by_parcel", ("atlas",)),
     "movie_share": Figure("by_parcel", ("atlas", "stimulus", "sight", "control")),
     "modalities": Figure("intervals", ("stimulus", "sight", "ablation")),
+    "backbones": Figure("contrasts", ("extra", "sight", "ablation"), "interpretation.ranking"),
     "conditions": Figure("by_parcel"),
     "alignment_gain": Figure("by_parcel", ("atlas", "stimulus", "sight"), GAINS),
     "multimodal_gain": Figure("by_parcel", ("atlas", "several", "sight", "ablation"), GAINS),
@@ -38,14 +40,8 @@ FIGURES = {  # in the order of the report
     "adaptation": Figure("", ("folds",)),  # its table is written by the rule `join_left_out`
 }
 REPORTED = (
-    "scores",
-    "by_run",
-    "intervals",
-    "differences",
-    "movie_share",
-    "audit",
-    "runs",
-    "ceilings",
+    *("scores", "by_run", "intervals", "differences", "movie_share", "contrasts", "parcel_tests"),
+    *("training", "audit", "repeats", "parcels", "summary", "runs", "flagged", "ceilings"),
 )
 
 
@@ -73,6 +69,10 @@ def _lacking(study: Study) -> dict[str, str]:
         ),
         "stimulus": (tables.modalities, "no modality of the stimulus is in use"),
         "several": (len(tables.modalities) > 1, "fewer than two modalities are in use"),
+        "extra": (
+            len(tables.modalities) > 1 and config.features.extra.keys() & study.backbones,
+            "no further backbone is compared; name some in `features.extra`",
+        ),
         "sight": (MODELS[model].sees_stimulus, f"{model} never sees the stimulus; set `interpret`"),
         "ablation": (model in config.ablated, not_ablated),
         "control": (_control(study), not_ablated),
@@ -98,11 +98,14 @@ def _control(study: Study) -> dict[str, str] | None:
     return {"model": "ar"} if model == "arx" and "ar" in study.config.models else None
 
 
-def atlas_size(study: Study) -> int | None:
-    """The size of the study's Schaefer atlas, when there is a surface to draw it on."""
+def _schaefer_size(study: Study) -> int | None:
     files = study.atlas.files
-    size = schaefer_size_in_name(files[0]) if files else study.atlas.schaefer_size
-    return size if size in FSLR_SIZES else None
+    return schaefer_size_in_name(files[0]) if files else study.atlas.schaefer_size
+
+
+def atlas_size(study: Study) -> int | None:
+    """The size of the study's Schaefer atlas, when its labels on fs_LR are built in."""
+    return size if (size := _schaefer_size(study)) in FSLR_SIZES else None
 
 
 def has_atlas(study: Study) -> bool:
@@ -141,7 +144,7 @@ def table_path(study: Study, name: str) -> Path:
     folders = {
         "": ("scores", "parcels"),
         "diagnostics": ("traces", "latent"),
-        f"quality/{study.splits[0]}": ("lag", "runs", "ceilings", "summary"),
+        f"quality/{study.splits[0]}": ("lag", "runs", "flagged", "ceilings", "summary"),
     }
     folder = next((folder for folder, names in folders.items() if name in names), "scores")
     return study.folder / folder / f"{name}.tsv"
@@ -160,10 +163,22 @@ def figure_settings(study: Study, figure: str) -> dict[str, Any]:
         "atlas_size": atlas_size(study) if "atlas" in needs else None,
         "stimuli": study.tables.stimuli if "media" in needs else None,
     }
+    if "extra" in needs:
+        values["sources"] = {n: _source(config.features.backbones[n]) for n in study.backbones}
     if FIGURES[figure].built_in == GAINS:
         values["literature"] = literature(study)
         values["spin_test"] = config.decoding.model_dump(include={"spins", "fdr", "seed"})
     return values
+
+
+def _source(backbone: Any) -> str:
+    depths = f", depth {backbone.layers[0]:g} to {backbone.layers[-1]:g}"
+    return Path(backbone.checkpoint).name + depths * (backbone.checkpoint not in PLAIN)
+
+
+def map_files(study: Study) -> list[Path]:
+    """The manifest of the exported maps, if the atlas has a space."""
+    return [study.folder / "maps/files.json"] if has_atlas(study) else []
 
 
 def report_settings(studies: list[Study]) -> dict[str, Any]:
@@ -180,7 +195,9 @@ def report_settings(studies: list[Study]) -> dict[str, Any]:
 
 def _reported(study: Study) -> dict[str, Any]:
     config, tables = study.config, study.tables
-    asked_for = FIGURES.keys() - (set() if config.leave_out else {"adaptation"})
+    unasked = {"adaptation": not config.leave_out, "backbones": not config.features.extra}
+    folder, files, preset = study.folder, study.atlas.files, config.features.preset
+    affected = study.backbones if preset == "laptop" else {"video"} & set(study.backbones)
     return {
         "name": study.name,
         "simulated": tables.simulated,
@@ -193,15 +210,23 @@ def _reported(study: Study) -> dict[str, Any]:
         "splits": study.splits,
         "modalities": tables.modalities,
         "blind": [m for m in config.models if not (tables.modalities and MODELS[m].sees_stimulus)],
-        "backbones": study.backbones,
-        "fast_features": config.features.preset == "fast" and "video" in study.backbones,
+        "folds": len(study.folds_of("cv")),
+        "backbones": {
+            name: folder / f"features/{name}/batch-{min(study.batches[name])}.json"
+            for name in study.backbones
+        },
+        "preset": preset if affected and preset != "paper" else None,
+        "motion_limits": study.settings.parcellation.motion_limits,
+        "series": [folder / f"bold/{subject}.json" for subject in study.subjects],
         "images": bool(study.images),
         "scalers": study.folder / f"samples/{study.splits[0]}/scalers.safetensors",
-        "atlas_size": atlas_size(study),
+        "schaefer_size": _schaefer_size(study),
+        "atlas_files": [file.name for file in files],
+        "maps": map_files(study),
         "place": atlas_place(study),
         "folder": study.folder,
         "literature": literature(study),
         "tables": {name: table_path(study, name) for name in REPORTED},
         "figures": drawn(study),
-        "left_out": {name: why for name, why in left_out(study).items() if name in asked_for},
+        "left_out": {name: why for name, why in left_out(study).items() if not unasked.get(name)},
     }

@@ -23,7 +23,7 @@ from neuroworld.config import Config, read_config
 STAGES = {  # each with a pattern for the names of its rules; the first match counts
     "": "all|check|fetch|parcels|features|scores",
     "Inputs": "prepare|fetch_.*|simulate_.*",
-    "Parcels": "parcellate",
+    "Parcels": "parcellate.*",
     "Features": "transcribe|extract|events",
     "Splits": "assemble.*|audit_split|quality|.*repeats.*",
     "Training": "ldl|lrd|fit.*|leave_out",

@@ -92,7 +92,7 @@ class Brain:
             ids = volume.at(plane_mm).reshape(x.shape)
             tissue = template.at(plane_mm) / template.values.max() if template else 0 * x
             light = np.where(tissue > 0, 1.05 + 0.5 * tissue, 0).reshape(x.shape)
-            title = f"z = {z_mm:.0f}".replace("-", "−")
+            title = f"z = {round(z_mm)}".replace("-", "−")
             views.append(View(title, ids, np.where(ids > 0, 0.95, light)))
         return views
 

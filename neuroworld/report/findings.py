@@ -1,9 +1,11 @@
-"""What the report says: the best model, its lead, the movie's share, data quality and the audit."""
+"""What the report says. No sentence may claim more than the test beside it supports."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
+
+STRONGEST = 5  # parcels that are named for each contrast
 
 
 @dataclass(frozen=True)
@@ -11,100 +13,131 @@ class Findings:
     headline: str
     sentences: list[str]
     models: pd.DataFrame  # as text, best first
+    resampled: str
+    audit_passed: bool
 
 
 def find(
-    tables: Mapping[str, pd.DataFrame], split: str, horizon: int, blind: Collection[str]
+    tables: Mapping[str, pd.DataFrame], split: str, horizon: int, blind: Collection[str], shown: str
 ) -> Findings:
-    """From `intervals`, `differences` and `movie_share`; `blind` models never see the movie."""
-    scores = (
-        _pearson(tables["intervals"], split, horizon)
-        .query("modalities == 'all'")
-        .set_index("model")
+    """`blind` models never see the movie, and `shown` is the one in the figures."""
+    scores, differences, shares, contrasts = (
+        where(tables[name], split=split, horizon=horizon, metric="pearson")
+        for name in ("intervals", "differences", "movie_share", "contrasts")
     )
-    ranked = scores.query("condition == 'rollout'").sort_values("value", ascending=False)
-    mismatch = scores.query("condition == 'mismatch'").reindex(ranked.index)
-    differences = _pearson(tables["differences"], split, horizon).set_index(["model", "other"])
-    shares = _pearson(tables["movie_share"], split, horizon).set_index("model")
-    best = ranked.index[0]
-    score = f"Pearson {_estimate(ranked.loc[best])} over {horizon}-step rollouts"
-    if len(ranked) == 1:
-        headline, sentences = f"{best} is the only model", [f"It scores {score}."]
-    else:
-        lead = differences.loc[best, ranked.index[1]]
-        headline = f"{best} is best" if lead["low"] > 0 else f"{best} leads, but not clearly"
-        sentences = [
-            f"It scores {score}, ahead of {ranked.index[1]} by {_estimate(lead)}: {_verdict(lead)}."
-        ]
-    seeing = [model for model in ranked.index if model not in blind]
-    if best not in seeing:
-        sentences.append(f"None of its score is due to the movie, which {best} never sees.")
+    scores, shares = where(scores, modalities="all", condition="rollout"), shares.set_index("model")
+    ranked = scores.set_index("model").sort_values("value", ascending=False)
+    gains = where(contrasts, contrast="alignment_gain").set_index("model").reindex(ranked.index)
+    leads = differences.set_index(["model", "other"])
+    best, seeing = ranked.index[0], [model for model in ranked.index if model not in blind]
+    headline, sentences = _ranking(ranked, leads, horizon)
+    if best in blind:
+        sentences.append(
+            f"{best} never sees the movie, but the volume that it starts from holds the brain's "
+            "response to it."
+        )
     elif best not in shares.index:
         remedy = "add ar to `models`" if best == "arx" else "add it to `ablate`"
-        sentences.append(f"The movie's share of its score was not measured; {remedy}.")
+        sentences.append(f"The movie's share was not measured for {best}; {remedy}.")
     if measured := [model for model in seeing if model in shares.index]:
-        sentences.append(_share(measured[0], shares.loc[measured[0]], ranked["value"][measured[0]]))
+        sentences.append(_share(measured[0], shares.loc[measured[0]]))
     if seeing:
-        model = seeing[0]
-        shown = model in shares.index and shares["low"][model] > 0
-        sentences.append(_mismatch(model, ranked["value"][model], mismatch.loc[model], shown))
-        sentences.append(_against_autoregression(seeing, differences))
-    models = pd.DataFrame(
-        {
-            "Pearson": ranked.apply(_estimate, axis=1),
-            "Movie's share": shares.reindex(ranked.index).apply(_estimate, axis=1),
-            "Mismatch": mismatch.apply(_estimate, axis=1),
-        }
-    )
-    return Findings(headline, sentences, models.rename_axis("Model").reset_index())
+        sentences.append(_mismatch(seeing[0], gains.loc[seeing[0]]))
+        sentences += _against_autoregression(seeing, leads)
+    sentences += list(pd.concat([ranked["note"], shares["note"]]).dropna()[:1])
+    if shown != best:
+        sentences.append(f"The figures show {shown}. For those of {best}, set `interpret: {best}`.")
+    if not (passed := bool(where(tables["audit"], split=split)["passed"].all())):
+        headline = "The leak audit failed, so these scores must not be used"
+    columns = {"Pearson": ranked, "Movie's share": shares, "Gain over Mismatch": gains}
+    models = pd.DataFrame({name: estimates(rows) for name, rows in columns.items()}, ranked.index)
+    resampled = ranked["resampled"].iloc[0]
+    return Findings(headline, sentences, models.reset_index(names="Model"), resampled, passed)
 
 
-def _pearson(table: pd.DataFrame, split: str, horizon: int) -> pd.DataFrame:
-    """An interval of no width had a single unit to resample, so it is no interval."""
-    rows = table[(table[["split", "horizon", "metric"]] == [split, horizon, "pearson"]).all(axis=1)]
-    wide = rows["high"] > rows["low"]
-    return rows.assign(low=rows["low"].where(wide), high=rows["high"].where(wide))
+def where(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    return table[(table[list(wanted)] == list(wanted.values())).all(axis=1)]
 
 
-def _estimate(row: pd.Series) -> str:
+def estimate(row: pd.Series) -> str | None:
+    """The value, and its interval if it has one."""
     if pd.isna(row["value"]):
-        return "–"
+        return None
     interval = "" if pd.isna(row["low"]) else f" [{row['low']:.3f}, {row['high']:.3f}]"
     return f"{row['value']:.3f}{interval}".replace("-", "−")
 
 
-def _verdict(difference: pd.Series) -> str:
-    if pd.isna(difference["low"]):
-        return "there is too little test data for an interval"
-    includes = difference["low"] <= 0 <= difference["high"]
-    return f"the interval {'includes' if includes else 'excludes'} zero"
+def estimates(table: pd.DataFrame) -> pd.Series:
+    return pd.Series([estimate(row) for _, row in table.iterrows()], table.index, object)
 
 
-def _share(model: str, share: pd.Series, score: float) -> str:
-    gain = f"gains {_estimate(share)} over the same model with no stimulus"
-    if not share["low"] > 0:
-        return f"There is no evidence that the movie helps: {model} {gain}, and {_verdict(share)}."
-    part = (
-        f", which is {share['value'] / score:.0%} of its score" if score >= share["value"] else ""
-    )
-    return f"The movie helps: {model} {gain}{part}."
+def _ranking(ranked: pd.DataFrame, leads: pd.DataFrame, horizon: int) -> tuple[str, list[str]]:
+    """A model is best only if it clearly beats every other."""
+    best, *others = ranked.index
+    score = f"It forecasts {horizon} volumes ahead with a Pearson of {estimate(ranked.iloc[0])}"
+    if not others:
+        return f"{best} is the only model", [f"{score}."]
+    own = leads.loc[best].reindex(others)
+    sentence = f"{score}, ahead of {others[0]} by {estimate(own.iloc[0])}."
+    if own["low"].isna().any():
+        return f"{best} scores highest, but there is too little test film for a verdict", [sentence]
+    if close := ", ".join(own.index[own["low"] <= 0]):
+        doubt = f"The interval of its lead includes zero for {close}."
+        return f"{best} leads, but not clearly", [f"{sentence} {doubt}"]
+    return f"{best} is best", [f"{sentence} Its lead over every other model excludes zero."]
 
 
-def _mismatch(model: str, aligned: float, mismatch: pd.Series, movie_helps: bool) -> str:
-    """A paired share outranks this unpaired comparison, which is the less sensitive."""
-    if pd.isna(mismatch["value"]):
+def _share(model: str, share: pd.Series) -> str:
+    adds = f"beyond the observed volume, it adds {estimate(share)} to the Pearson of {model}"
+    if share["passed"]:
+        return f"The movie helps: {adds}."
+    if pd.isna(share["low"]):
+        return f"Whether the movie helps is not tested: {adds}."
+    why = ", but another stimulus may do as well" if share["low"] > 0 else ""
+    return f"The movie is not shown to help: {adds}{why}."
+
+
+def _mismatch(model: str, gain: pd.Series) -> str:
+    if pd.isna(gain["value"]):
         return "Mismatch was left out: the test film is too short to be played against itself."
-    said = f"With another stimulus in place of the true one, {model} scores {_estimate(mismatch)}"
-    agree = mismatch["low"] <= aligned <= mismatch["high"] and not movie_helps
-    return f"{said}, so its aligned and mismatched scores agree." if agree else f"{said}."
+    said = f"With the true stimulus in place of another, {model} gains {estimate(gain)}"
+    unclear = gain["low"] <= 0 <= gain["high"]
+    return f"{said}, which shows neither a gain nor that there is none." if unclear else f"{said}."
 
 
-def _against_autoregression(seeing: list[str], differences: pd.DataFrame) -> str:
-    if (seeing[0], "ar") not in differences.index:
-        return "Autocorrelation alone can score well; add ar to `models` to see how well."
-    if ahead := [model for model in seeing if differences.loc[(model, "ar"), "low"] > 0]:
-        return f"Clearly ahead of autoregression on fMRI alone (ar): {', '.join(ahead)}."
-    return "No model that sees the movie is shown to beat autoregression on fMRI alone (ar)."
+def _against_autoregression(seeing: list[str], leads: pd.DataFrame) -> list[str]:
+    if (seeing[0], "ar") not in leads.index:
+        return ["Autocorrelation alone can score well; add ar to `models` to see how well."]
+    lows = leads["low"].xs("ar", level="other")[seeing].dropna()
+    if ahead := ", ".join(lows.index[lows > 0]):
+        return [f"Clearly ahead of autoregression on fMRI alone (ar): {ahead}."]
+    none = "No model that sees the movie is shown to beat autoregression on fMRI alone (ar)."
+    return [none] if len(lows) else []
+
+
+def passing(tests: pd.DataFrame, parcels: pd.DataFrame) -> list[dict[str, object]]:
+    """For each contrast: how many parcels were tested and pass, and the strongest that do."""
+    named = tests.join(parcels.set_index("id")["name"], on="parcel")
+    return [
+        {
+            "contrast": contrast,
+            "tested": rows["q"].count(),
+            "passed": rows["passed"].sum(),
+            "strongest": rows[rows["passed"]].nlargest(STRONGEST, "value").to_dict("records"),
+        }
+        for contrast, rows in named.groupby("contrast", sort=False)
+    ]
+
+
+def bad_runs(flagged: pd.DataFrame, by_run: pd.DataFrame, horizon: int) -> pd.DataFrame:
+    """A row for each problem of a run, with the test runs of any split that were not scored."""
+    unscored = where(by_run, horizon=horizon, condition="rollout").dropna(subset="left_out")
+    unscored = unscored.assign(
+        problem="left out", reason="Not scored: " + unscored["left_out"].astype("str") + "."
+    )
+    key = ["subject", "run", "stimulus", "problem"]
+    runs = pd.concat([flagged, unscored]).drop_duplicates(key).sort_values(key)
+    return runs[[*key, "reason"]].rename(columns=str.capitalize)
 
 
 def by_subject(runs: pd.DataFrame) -> pd.DataFrame:
@@ -115,25 +148,11 @@ def by_subject(runs: pd.DataFrame) -> pd.DataFrame:
         "Runs": runs.drop_duplicates(["subject", "run", "stimulus"]).groupby("subject").size(),
         "Volumes": volumes,
         "Censored": (subjects["censored"].sum() / volumes).map("{:.1%}".format),
-        "Coverage": subjects["mean_coverage"].mean(),
+        "Least coverage": subjects["mean_coverage"].min().map("{:.0%}".format),
         "Most parcels missing": subjects["parcels_missing"].max(),
-        "Lag-1 autocorrelation": subjects["autocorrelation"].mean(),
+        "Autocorrelation": subjects["autocorrelation"].mean(),
     }
-    return pd.DataFrame(columns).rename_axis("Subject").reset_index()
-
-
-def unscored(by_run: pd.DataFrame, horizon: int) -> pd.DataFrame:
-    runs = by_run[(by_run["horizon"] == horizon) & by_run["left_out"].notna()]
-    named = runs[["split", "subject", "run", "stimulus", "left_out"]].drop_duplicates()
-    return named.rename(columns={"left_out": "reason"}).rename(columns=str.capitalize)
-
-
-def ceilings(parcels: pd.DataFrame) -> pd.DataFrame:
-    """Empty when no parcel has a ceiling."""
-    kinds = parcels.dropna(subset="ceiling").groupby(["kind", "bounds"])["ceiling"]
-    table = kinds.agg(["mean", "max"]).reset_index()
-    names = {"kind": "From", "mean": "Mean ceiling", "max": "Largest", "bounds": "Bounds"}
-    return table[list(names)].rename(columns=names)
+    return pd.DataFrame(columns).reset_index(names="Subject")
 
 
 def audit(checks: pd.DataFrame) -> pd.DataFrame:
@@ -143,4 +162,4 @@ def audit(checks: pd.DataFrame) -> pd.DataFrame:
         "Times run": kinds.size(),
         "Largest change": kinds["largest_change"].max().map("{:.2g}".format, na_action="ignore"),
     }
-    return pd.DataFrame(columns).rename_axis("Check").reset_index()
+    return pd.DataFrame(columns).reset_index(names="Check")

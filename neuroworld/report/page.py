@@ -13,16 +13,34 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from PIL import Image
 
-from neuroworld.artefacts.scalers import read_scalers
+from neuroworld.artefacts.manifest import read_manifests
 from neuroworld.artefacts.store import write_text
 from neuroworld.artefacts.tsv import read_tsv
-from neuroworld.report import findings, viewer
+from neuroworld.report import findings, methods, viewer
 from neuroworld.report.brain import read_brain
+from neuroworld.report.tables import QUOTED
+from neuroworld.samples.split import GAP_S
 
 LIBRARIES = "neuroworld snakemake torch transformers nibabel nilearn nimare neuromaps matplotlib"
-CONTEXT = "dataset split prefix_tr seeds pool chance runs runs_left_out inputs data"
 IMAGE_PX = 1800
 CSS_PX_PER_INCH = 125  # so that type is the same size in every figure
+WORDS = {  # for the tables' columns, where their own names do not say it
+    "dataset": "Data set",
+    "r": "r",
+    "person_hours": "Hours of fMRI",
+    "train_hours": "Training hours",
+    "val_hours": "Validation hours",
+    "tr_s": "Seconds per volume (TR)",
+    "lag_tr": "Lag, in volumes",
+    "origin_only": "Origin alone",
+    "runs": "Test runs",
+    "source_stimulus": "Repeats",
+    "start_s": "From, s",
+    "end_s": "To, s",
+    "source_start_s": "At, s",
+}
+SHOWN = "dataset split horizon model Pearson r Cls@Top10 origin_only pool share_of_ceiling runs"
+REPEATS = "split stimulus scan start_s end_s source_stimulus source_scan source_start_s"
 
 
 def render(settings: Mapping[str, Any], tables: list[Path], captions: dict[str, str]) -> str:
@@ -35,56 +53,80 @@ def render(settings: Mapping[str, Any], tables: list[Path], captions: dict[str, 
         lstrip_blocks=True,
     )
     environment.filters |= {"cell": _cell, "code": _code}
-    horizon = settings["config"]["horizons"][0]
+    horizon, shown = settings["config"]["horizons"][0], settings["interpreted"]
     meshes: dict[str, str] = {}
-    studies = [_study(study, horizon, meshes) for study in settings["studies"]]
+    studies = [_study(study, horizon, shown, meshes) for study in settings["studies"]]
     datasets, *scores = map(read_tsv, tables)
     return environment.get_template("page.html").render(
-        {**settings, "studies": studies},
-        tables=[(_by_column(datasets), {}), *map(_narrowed, scores)],
+        {**settings, "studies": studies, "horizon": horizon, "meshes": meshes, "gap_s": GAP_S},
+        tables=[_by_column(datasets), *map(_ranked, scores)],
         captions={name: text.split("**")[1:] for name, text in captions.items()},
-        meshes=meshes,
         versions={name: version(name) for name in LIBRARIES.split()},
         config_text=yaml.safe_dump(settings["config"], sort_keys=False, allow_unicode=True),
     )
 
 
-def _study(study: Mapping[str, Any], horizon: int, meshes: dict[str, str]) -> dict[str, Any]:
-    folder = Path(study["folder"])
-    brain = read_brain(folder / "atlas/files.json", folder / "parcels.tsv", **study["place"])
-    tables = {name: read_tsv(Path(path)) for name, path in study["tables"].items()}
+def _study(
+    study: Mapping[str, Any], horizon: int, shown: str, meshes: dict[str, str]
+) -> dict[str, Any]:
+    folder, paths = Path(study["folder"]), {n: Path(path) for n, path in study["tables"].items()}
+    tables = {name: read_tsv(path) for name, path in paths.items()}
     figures = {name: read_tsv(Path(f"{stem}.tsv")) for name, stem in study["figures"].items()}
+    if "training" in figures and not figures["training"]["epoch"].any():
+        del figures["training"]  # every fit was in closed form
+    surface = read_brain(folder / "atlas/files.json", paths["parcels"], **study["place"]).surface
     gain = figures.get("alignment_gain")
+    tests = findings.where(tables["parcel_tests"], split=study["splits"][0])
     return {
         **study,
+        "address": folder.name,
+        "tables": {n: str(p.relative_to(folder.parent).with_suffix("")) for n, p in paths.items()},
         "findings": {
-            split: findings.find(tables, split, horizon, study["blind"])
+            split: findings.find(tables, split, horizon, study["blind"], shown)
             for split in study["splits"]
         },
+        "methods": methods.facts(study, tables),
         "not_past_only": [why for why in tables["scores"]["inputs"].unique() if why != "past-only"],
-        "resampled": tables["intervals"]["resampled"].dropna().unique().tolist(),
-        "pictures": {name: _picture(Path(f"{s}.png")) for name, s in study["figures"].items()},
-        "viewer": viewer.maps(figures, brain.surface, meshes) if brain.surface else None,
+        "passing": findings.passing(tests, tables["parcels"]),
+        "untested": " ".join(tests["note"].dropna()[:1]),
+        "maps": list(read_manifests(map(Path, study["maps"]))),
+        "pictures": {name: _picture(Path(f"{study['figures'][name]}.png")) for name in figures},
+        "viewer": viewer.maps(figures, surface, meshes) if surface else None,
         "terms": gain[gain["kind"] == "term"].to_dict("records") if gain is not None else [],
+        "bad_runs": findings.bad_runs(tables["flagged"], tables["by_run"], horizon),
         "by_subject": findings.by_subject(tables["runs"]),
-        "cleaning": read_scalers(Path(study["scalers"])).cleaning_modes,
-        "unscored": findings.unscored(tables["by_run"], horizon),
-        "ceilings": findings.ceilings(tables["ceilings"]),
+        "ceilings": tables["ceilings"],
         "audit": findings.audit(tables["audit"]),
+        "repeats": _in_words(tables["repeats"][REPEATS.split()].round(1).drop_duplicates()),
     }
+
+
+def _in_words(table: pd.DataFrame) -> pd.DataFrame:
+    spaced = {name: name[0].upper() + name[1:].replace("_", " ") for name in table}
+    return table.rename(columns=spaced | WORDS)
 
 
 def _by_column(table: pd.DataFrame) -> pd.DataFrame:
     """Turned on its side, since data sets are few and their properties many."""
-    turned = table.set_index(table.columns[0]).T.rename({"tr_s": "TR, s", "lag_tr": "lag, TR"})
-    return turned.rename(lambda name: name.replace("_", " ")).rename_axis("").reset_index()
+    table = _in_words(
+        table.set_index("dataset").round(2).replace({"modalities": {r"\+": ", "}}, regex=True)
+    )
+    return table.T.map(
+        lambda value: f"{value:g}" if isinstance(value, float) else value
+    ).reset_index(names="")
 
 
-def _narrowed(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The table without the context that all its rows share, and that context."""
-    shared = [c for c in CONTEXT.split() if c in table and table[c].nunique(dropna=False) == 1]
-    varying = table.drop(columns=shared).rename(columns=lambda name: name.replace("_", " "))
-    return varying, dict(table[shared].iloc[0].dropna())
+def _ranked(table: pd.DataFrame) -> pd.DataFrame:
+    """Table 2 or 3 as text, with the highest of our scores in bold and no key that is constant."""
+    keys = ["dataset", "split", "horizon"]
+    bounds = {"Pearson": "value", "Pearson low": "low", "Pearson high": "high"}
+    text = table.assign(Pearson=findings.estimates(table.rename(columns=bounds))).astype(object)
+    ours = table[table["data"] != QUOTED]
+    for metric in ("Pearson", "r", "Cls@Top10"):
+        for row in ours.index[ours[metric] == ours.groupby(keys)[metric].transform("max")]:
+            text.loc[row, metric] = Markup("<b>{}</b>").format(_cell(text.loc[row, metric]))
+    constant = [key for key in keys if table[key].nunique() == 1]
+    return _in_words(text[SHOWN.split()].drop(columns=constant))
 
 
 def _picture(path: Path) -> dict[str, Any]:
@@ -99,8 +141,8 @@ def _cell(value: Any) -> str:
     if pd.isna(value):
         return "–"
     if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() else f"{value:.3f}"
-    return str(value)
+        return f"{value:.0f}" if value.is_integer() else f"{value:.3f}".replace("-", "−")
+    return value if isinstance(value, Markup) else str(value)
 
 
 def _code(text: str) -> Markup:

@@ -40,7 +40,9 @@ def modalities(table: pd.DataFrame) -> Figure:
     bars.vlines(x, table["low"], table["high"], INK, lw=0.8)
     tops = table[["value", "high"]].max(axis=1).clip(lower=0)
     for at, value, top in zip(x, table["value"], tops, strict=True):
-        bars.annotate(f"{value:.3f}", (at, top), (0, 2), textcoords="offset points", ha="center")
+        bars.annotate(
+            f"{value:.3f}", (at, top), (0, 2), textcoords="offset points", ha="center", size=6
+        )
     bars.set_ylabel(f"Pearson, {table['horizon'].iloc[0]}-step rollout")
     bars.margins(y=0.1)
     for row, (name, colour) in enumerate(colours.items()):
@@ -50,6 +52,27 @@ def modalities(table: pd.DataFrame) -> Figure:
     key.set(xticks=[], ylim=(len(colours) - 0.5, -0.5), frame_on=False)
     key.set_xlabel(f"Modalities that {table['model'].iloc[0]} was trained on")
     key.tick_params(length=0)
+    return figure
+
+
+GAINS = {"alone": "Alone, over no stimulus", "unique": "Beyond all the others"}
+
+
+def backbones(table: pd.DataFrame) -> Figure:
+    """Backbones ranked by what each adds alone, beside what only it adds."""
+    ranked = table[table["kind"] == "alone"].sort_values("value", ascending=False)
+    figure, y = new_figure(0.9 + 0.32 * len(ranked)), np.arange(len(ranked))
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (kind, title) in zip(panels, GAINS.items(), strict=True):
+        rows = table[table["kind"] == kind].set_index("modality").reindex(ranked["modality"])
+        axes.hlines(y, rows["low"], rows["high"], INK, lw=0.8)
+        axes.scatter(rows["value"], y, 22, np.where(rows["low"] > 0, ACCENT, MUTED), zorder=3)
+        axes.axvline(0, color=MUTED, lw=0.5, zorder=0)
+        axes.set(title=title, xlabel="Gain in Pearson")
+        axes.tick_params(axis="y", length=0)
+    sources = ranked["source"].map("\n{}".format, "ignore").fillna("")
+    panels[0].set_yticks(y, ranked["modality"] + sources, size=6.5)
+    panels[0].set_ylim(len(ranked) - 0.5, -0.5)
     return figure
 
 
@@ -123,15 +146,18 @@ def traces(table: pd.DataFrame) -> Figure:
 # Each has its own panel: training losses hold penalties, and so differ in scale from val's.
 CURVES = {
     "train_loss": ("Training loss", SERIES[1]),
-    "val_loss": ("Loss on val", ACCENT),
+    "val_loss": ("Validation loss", ACCENT),
     "effective_rank": ("Effective rank", SERIES[2]),
 }
 
 
 def training(table: pd.DataFrame) -> Figure:
     """Losses by epoch for each model and stage, and the latent's effective rank."""
-    trained = table[table.groupby(["model", "stage"])["epoch"].transform("max") > 0]
-    table = trained if len(trained) else table  # a stage solved in closed form has no curve
+    table = table[table.groupby(["model", "stage"])["epoch"].transform("max") > 0]
+    if table.empty:
+        figure = new_figure(0.8, 4)
+        figure.text(0.5, 0.6, "Every model was fitted in closed form, with no epochs.", ha="center")
+        return figure
     curves = {column: look for column, look in CURVES.items() if table[column].notna().any()}
     stages = table.groupby(["model", "stage"], sort=False)
     figure = new_figure(0.3 + 1.4 * len(stages), 2.4 * len(curves))
@@ -139,8 +165,8 @@ def training(table: pd.DataFrame) -> Figure:
     for row, ((model, stage), curve) in zip(grid, stages, strict=True):
         row[0].set_title(f"{model}: {stage}", weight="bold")
         for axes, (column, (label, colour)) in zip(row, curves.items(), strict=True):
-            for _, seed in curve.groupby("seed"):
-                axes.plot(seed["epoch"], seed[column], "o-" if len(seed) < 15 else "-", c=colour)
+            for _, fit in curve.groupby("seed"):
+                axes.plot(fit["epoch"], fit[column], "o-" if len(fit) < 15 else "-", c=colour)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
             axes.ticklabel_format(axis="y", useOffset=False)
             axes.set(xlabel="Epoch", ylabel=label, visible=curve[column].notna().any())
@@ -230,7 +256,7 @@ def lag(table: pd.DataFrame) -> Figure:
     tr_s = (table["delay_s"] / table["delay_tr"]).median()
     axes.axvline(table["used_tr"].iloc[0] * tr_s, color=INK, lw=0.7, ls="--", label="delay in use")
     axes.axhline(0, color=MUTED, lw=0.5, zorder=0)
-    axes.set(xlabel="Delay from stimulus to volume, s", ylabel="Pearson on val")
+    axes.set(xlabel="Delay from stimulus to volume, s", ylabel="Pearson on validation data")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 

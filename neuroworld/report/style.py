@@ -42,8 +42,8 @@ def new_figure(height_in: float, width_in: float = WIDTH_IN) -> Figure:
 def colours_of(names: Iterable[str]) -> dict[str, str]:
     """Text red, audio green and video blue; any other name takes the next free colour."""
     distinct = list(dict.fromkeys(names))
-    # Beside one of those three, skip the series' own blue, red and green.
-    free = cycle(SERIES[3:] if MODALITIES.keys() & distinct else SERIES)
+    # Beside one of those three, the series' own blue, red and green come last.
+    free = cycle(SERIES[3:] + SERIES[:3] if MODALITIES.keys() & distinct else SERIES)
     return {name: MODALITIES.get(name) or next(free) for name in distinct}
 
 

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from neuroworld.artefacts.store import write_text
@@ -20,7 +21,7 @@ LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 
 
 def by_horizon(scores: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
-    """Table 3 for one data set: full-stimulus rollouts, averaged over seeds."""
+    """Table 3 for one data set: full-stimulus rollouts, averaged over seeds, best first."""
     key = ["split", "model", "horizon"]
     scores, intervals = (
         table[(table["condition"] == "rollout") & (table["modalities"] == "all")]
@@ -28,15 +29,21 @@ def by_horizon(scores: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
     )
     figures = intervals.pivot(index=key, columns="metric", values="value")
     bounds = intervals[intervals["metric"] == "pearson"].set_index(key)[["low", "high", "seeds"]]
-    pools = scores[scores["metric"] == "cls_top10"].groupby(key)[["pool", "chance"]].mean()
+    pools = (
+        scores[scores["metric"] == "cls_top10"]
+        .groupby(key)[["origin_only", "pool", "chance"]]
+        .mean()
+    )
+    shares = scores[scores["metric"] == "pearson"].groupby(key)["share_of_ceiling"].mean()
     rows = scores[scores["metric"] == "pearson"].drop_duplicates(key)
     table = rows[key].join(figures.reindex(columns=list(METRICS)).rename(columns=METRICS), on=key)
     table = table.join(
         bounds.rename(columns={"low": "Pearson low", "high": "Pearson high"}), on=key
     )
-    return table.join(pools, on=key).join(
-        rows[["runs", "runs_left_out", "prefix_tr", "inputs", "data"]]
-    )
+    table = table.join(pools, on=key).join(shares, on=key)
+    table = table.join(rows[["runs", "runs_left_out", "prefix_tr", "inputs", "data"]])
+    place = {name: pd.factorize(table[name])[0] for name in ("split", "horizon")}  # the config's
+    return table.iloc[np.lexsort((-table["Pearson"], place["horizon"], place["split"]))]
 
 
 def by_model(horizons: pd.DataFrame, layout: str) -> pd.DataFrame:
@@ -94,5 +101,7 @@ def write_tables(
     for number, by_dataset in enumerate(parts, 1):
         table = pd.concat(by_dataset, names=["dataset"]).reset_index("dataset")
         write_tsv(outputs[f"table{number}_tsv"], table)
-        write_text(outputs[f"table{number}_md"], markdown(table))
-        write_text(outputs[f"table{number}_tex"], latex(table))
+        write_text(
+            outputs[f"table{number}_md"], markdown(filled := table.dropna(axis=1, how="all"))
+        )
+        write_text(outputs[f"table{number}_tex"], latex(filled))

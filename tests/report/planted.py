@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from pydantic_core import to_jsonable_python
 
 from neuroworld.artefacts.manifest import write_manifest
-from neuroworld.artefacts.scalers import Scalers, write_scalers
+from neuroworld.artefacts.scalers import BoldScaler, FeatureScaler, Scalers, write_scalers
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.config import Config
 from neuroworld.fmri.parcels import finish_table, named_parcels
@@ -18,7 +19,8 @@ from neuroworld.interpretation.term_maps import write_term_tables
 from neuroworld.jobs import figures
 from neuroworld.jobs.check import open_studies
 from neuroworld.report.draw import write_figures
-from neuroworld.report.page import write_page
+from neuroworld.report.page import REPEATS, write_page
+from neuroworld.report.tables import write_tables
 from neuroworld.settings import Job
 from neuroworld.simulation.brain import ABSENT, planted_parcels
 from neuroworld.simulation.literature import write_sources
@@ -26,6 +28,7 @@ from neuroworld.simulation.literature import write_sources
 CAPTIONS = sorted((Path(__file__).parents[2] / "workflow/report").glob("*.rst"))
 IDS = np.arange(1, 1001)
 KEY = {"split": "given", "horizon": 20, "metric": "pearson"}
+TOO_FEW = "No verdict: that takes 5 independent units of held-out film, and there are 2."
 SUBJECT = "<script>alert('$x^$')</script>"
 
 
@@ -36,25 +39,50 @@ def simulated_study(folder, dataset=(), **config):
 
 
 def summaries(scores, *, mismatch, share, margin=0.01):
-    """`intervals`, `differences` and `movie_share` for models' scores; the first is ablated."""
+    """The intervals of models' scores; the first is ablated. With no margin, no verdict."""
 
     def rows(*values):
-        table = pd.DataFrame(values).assign(**KEY)
-        return table.assign(low=table["value"] - margin, high=table["value"] + margin)
+        table = pd.DataFrame(values).assign(**KEY, note=None if margin else TOO_FEW)
+        reach = margin or np.nan
+        return table.assign(low=table["value"] - reach, high=table["value"] + reach)
 
     first = next(iter(scores))
-    intervals = rows(
-        *({"model": m, "condition": "rollout", "value": value} for m, value in scores.items()),
-        {"model": first, "condition": "mismatch", "value": mismatch},
-    )
-    pairs = list(permutations(scores, 2)) or [(first, first)]
+    intervals = rows(*({"model": model, "value": value} for model, value in scores.items()))
+    pairs, gain = list(permutations(scores, 2)) or [(first, first)], scores[first] - mismatch
+    passed = bool(margin) and min(share, gain) > margin
     return {
-        "intervals": intervals.assign(modalities="all", resampled="subjects and stimuli"),
+        "intervals": intervals.assign(
+            condition="rollout",
+            modalities="all",
+            seeds=1,
+            resampled="4 subjects × 9 blocks of 30 s",
+        ),
         "differences": rows(
             *({"model": a, "other": b, "value": scores[a] - scores[b]} for a, b in pairs)
         ),
-        "movie_share": rows({"model": first, "control": "none", "value": share}),
+        "movie_share": rows({"model": first, "control": "none", "value": share, "passed": passed}),
+        "contrasts": rows({"model": first, "contrast": "alignment_gain", "value": gain}),
+        "audit": pd.DataFrame(
+            KEY | {"check": ["later stimulus"], "largest_change": 0.0, "passed": True}
+        ),
     }
+
+
+def parcel_tests(key):
+    """Planted parcels gain 0.3 from their own modality and pass; none gains from joining them."""
+    planted, noise = planted_parcels(), np.random.default_rng(1).normal(0, 0.02, 1000)
+    driven = np.concatenate(list(planted.values()))
+    passing = {"score": IDS, "alignment_gain": driven, "movie_share": driven, "multimodal_gain": []}
+    passing |= {f"{kind}_{m}": ids for kind in ("alone", "unique") for m, ids in planted.items()}
+    tables = []
+    for contrast, ids in passing.items():
+        passed = np.isin(IDS, ids)
+        p = np.where(passed, 0.001, 0.5)
+        columns = {"value": noise + 0.3 * passed, "p": p, "q": p, "passed": passed, "note": None}
+        tables.append(pd.DataFrame(key | {"contrast": contrast, "parcel": IDS} | columns))
+    table = pd.concat(tables, ignore_index=True).assign(other=None, data="simulated")
+    table.loc[table["parcel"].isin(ABSENT), ["value", "p", "q", "passed"]] = [*[np.nan] * 3, False]
+    return table
 
 
 def by_parcel(key):
@@ -86,20 +114,33 @@ def write_results(study):
     ablations = ablations.groupby("modalities")["pearson"].mean().rename("value").reset_index()
     ablations = pd.DataFrame(key | dict(ablations))
     tables["intervals"] = pd.concat([tables["intervals"], ablations])
+    gains = {"alone_text": 0.02, "alone_audio": 0.05, "alone_video": 0.08}
+    gains |= {name.replace("alone", "unique"): gain / 2 for name, gain in gains.items()}
+    gains = pd.DataFrame(key | {"contrast": gains.keys(), "value": gains.values()})
+    gains = gains.assign(low=gains["value"] - 0.015, high=gains["value"] + 0.015)
+    tables["contrasts"] = pd.concat([tables["contrasts"], gains])
     tables = {name: table.assign(split=key["split"]) for name, table in tables.items()}
     columns = {
-        "scores": key | {"value": [0.2], "inputs": "whole-run cleaning", "data": "simulated"},
-        "by_run": key | viewing | {"left_out": [None, "too few usable volumes"]},
+        "scores": key
+        | {"model": ["neuroworld", "ar"], "value": [0.2, 0.1], "runs": 8, "runs_left_out": 0}
+        | dict.fromkeys(["pool", "chance", "origin_only", "share_of_ceiling"], np.nan)
+        | {"prefix_tr": 1, "inputs": "whole-run cleaning", "data": "simulated"},
+        "by_run": key | viewing | {"group": "a", "volumes": [600, 640], "left_out": None},
+        "summary": {"modalities": ["text+video"], "subjects": 4, "parcels": 1000}
+        | {"train_hours": 0.5, "val_hours": 0.125, "test_hours": 0.25},
+        "flagged": {name: [] for name in (*viewing, "problem", "value", "reason")},
+        "repeats": {name: [] for name in REPEATS.split()},
         "by_step": key | {"step": steps, "pearson": 1 / (1 + steps)},
         "training": key
         | {
-            "stage": "ldl",
+            "stage": "LDL",
+            "kept": steps == 7,
+            "detail": None,
             "epoch": steps,
             "train_loss": 1 / steps,
             "val_loss": 2 / steps,
             "effective_rank": 9.0,
         },
-        "audit": key | {"check": ["later stimulus"], "largest_change": 0.0, "passed": True},
         "runs": viewing
         | {
             "volumes": [10, 30],
@@ -108,7 +149,7 @@ def write_results(study):
             "mean_coverage": 0.9,
             "autocorrelation": 0.5,
         },
-        "ceilings": {"id": IDS, "kind": "unavailable", "ceiling": np.nan, "bounds": "n/a"},
+        "ceilings": {"id": IDS, "kind": "unavailable", "ceiling": np.nan, "reliability": np.nan},
         "lag": {
             "modality": "video",
             "delay_tr": steps,
@@ -132,17 +173,26 @@ def write_results(study):
     tables |= {name: pd.DataFrame(values) for name, values in columns.items()}
     tables |= {"by_parcel": parcels}
     tables["parcels"] = finish_table(named_parcels(IDS, schaefer_names(1000)), 1000)
+    tables["parcel_tests"] = tests = parcel_tests(key)
+    tests = tests.join(tables["parcels"].set_index("id")["network"], on="parcel")
+    means = tests.groupby(["contrast", "network"])["value"].mean().reset_index().assign(**key)
+    tables["network_gains"] = means.assign(low=means["value"] - 0.01, high=means["value"] + 0.01)
     for name, table in tables.items():
         write_tsv(figures.table_path(study, name), table)
     scalers = study.folder / f"samples/{study.splits[0]}/scalers.safetensors"
-    write_scalers(scalers, Scalers({}, {}, (), ("whole-run",)), {})
+    subject = BoldScaler(("csf", "trans_x"), *[np.zeros(1)] * 3)
+    video = FeatureScaler(np.zeros(1), np.zeros(1), np.zeros((2, 24, 16)))
+    write_scalers(scalers, Scalers({"01": subject}, {"video": video}, (), ("past-only",)), {})
     write_manifest(study.folder / "atlas/files.json", {}, {})
-    for path in paper_tables(study):
-        write_tsv(Path(path), pd.DataFrame({"<b>data set</b>": [SUBJECT], "hours": [0.5]}))
+    write_manifest(study.folder / "maps/files.json", {"score.dscalar.nii": study.folder}, {})
+    for name, path in figures.report_settings([study])["studies"][0]["backbones"].items():
+        write_manifest(path, {}, {"method": f"a tiny {name} model"})
 
 
-def paper_tables(study):
-    return [study.config.results / f"tables/table{number}.tsv" for number in (1, 2, 3)]
+def edit(study, name, change):
+    """Replace a table by a function of it."""
+    path = figures.table_path(study, name)
+    write_tsv(path, change(read_tsv(path)))
 
 
 def term_tables(study):
@@ -160,7 +210,7 @@ def build_terms(study):
 def build_table(study, figure):
     path, row = study.folder / f"figures/{figure}.tsv", figures.FIGURES[figure]
     inputs = {name: figures.table_path(study, name) for name in ("scores", "parcels", row.table)}
-    if row.built_in == figures.GAINS:
+    if row.built_in == figures.GAINS and figures.literature(study):
         inputs |= {f"term_{name}": file for name, file in term_tables(study).items()}
     settings = to_jsonable_python(figures.figure_settings(study, figure))
     write_table(figure, row.built_in, settings, inputs, path)
@@ -173,8 +223,28 @@ def draw(study, *names, suffixes=(".png",)):
     write_figures(tables, *files, figures.atlas_place(study), study.splits[0], suffixes)
 
 
-def build_page(study):
-    path, captions = study.config.results / "report.html", {p.stem: p.read_text() for p in CAPTIONS}
-    settings = to_jsonable_python(figures.report_settings([study]))
-    write_page(settings, paper_tables(study), captions, path)
-    return path.read_text()
+def build_page(*studies):
+    results, captions = studies[0].config.results, {p.stem: p.read_text() for p in CAPTIONS}
+    sources = {"summaries": "summary", "scores": "scores", "intervals": "intervals"}
+    inputs = {key: [figures.table_path(s, name) for s in studies] for key, name in sources.items()}
+    outputs = {
+        f"table{n}_{e}": results / f"tables/table{n}.{e}"
+        for n in "123"
+        for e in ("tsv", "md", "tex")
+    }
+    write_tables({study.name: "simulated" for study in studies}, inputs, outputs)
+    settings = to_jsonable_python(figures.report_settings(studies))
+    write_page(
+        settings, [outputs[f"table{n}_tsv"] for n in "123"], captions, results / "report.html"
+    )
+    return (results / "report.html").read_text()
+
+
+def blank_figures(study):
+    """The figures' true tables, with blank pictures, which take no time to draw."""
+    for name, stem in figures.drawn(study).items():
+        if name in ("strip", "adaptation"):
+            write_tsv(stem.with_suffix(".tsv"), pd.DataFrame({"value": [0]}))
+        else:
+            build_table(study, name)
+        Image.new("RGB", (4, 4)).save(stem.with_suffix(".png"), dpi=(4, 4))

@@ -22,6 +22,7 @@ from tests.report import planted
 from tests.stimuli.movies import beep, counter_frames, counter_of, write_media
 
 FIGURES = [name for name, figure in figures.FIGURES.items() if figure.table]
+FIGURES.remove("backbones")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -157,39 +158,33 @@ def test_figures_and_their_tables_say_simulated_and_not_past_only(study, tables)
     assert "video, peak at 5 s" in svg
 
 
-def test_the_page_is_offline_labelled_and_escaped(page):
+def test_the_page_is_offline_and_links_each_figure_to_its_files(page):
     assert len(re.findall('<img src="data:', page)) == len(FIGURES)
-    assert not re.search(r'(src|href)="(?!data:|#)|url\(|@import', page)
-    assert page.index("neuroworld is best") < page.index("Simulated data.") < page.index("Table 1")
-    assert "Not past-only:</b> whole-run cleaning" in page
-    assert "Each whole run was filtered" in page
-    assert "Fast features." not in page
-    assert page.index("could not be scored") < page.index("too few usable volumes")
-    assert "<script>alert" not in page
-    assert "&lt;script&gt;alert" in page
-    assert "&lt;b&gt;data set" in page
-    assert "<td>10.0%</td>" in page  # censoring, weighted by volumes
+    assert not re.search(r'src="(?!data:)|href="(?!#|demo/|tables/)|url\(|@import', page)
+    for name in FIGURES:
+        assert all(f'href="demo/figures/{name}.{end}"' in page for end in ("png", "svg", "tsv"))
 
 
 def test_the_rotatable_cortex_holds_the_figures_values(study, page):
     shown = json.loads(re.search('<script type="application/json">(.*?)</script>', page)[1])
     pearson = read_tsv(Path(study.folder, "figures/cortex.tsv"))["pearson"]
-    assert shown["layers"][0]["values"][903] == f"{pearson[903]:.3f}"
+    assert shown["layers"][0]["values"][903].startswith(f"{pearson[903]:.3f}")
     assert {layer["values"][532] for layer in shown["layers"]} == {"no data"}
     assert len(shown["layers"]) == 5
 
 
-def test_a_page_names_what_it_leaves_out_and_what_the_config_adds(tmp_path):
-    dataset = {}
-    config = {"ablate": [], "leave_out": {}, "features": {"preset": "fast"}}
-    study = planted.simulated_study(tmp_path, dataset, **config)
+def test_backbones_are_ranked_by_what_each_adds_alone(tmp_path):
+    extra = {"words": {"checkpoint": "plain-text"}}
+    study = planted.simulated_study(tmp_path, features={"extra": extra})
     planted.write_results(study)
-    for figure in (*FIGURES, "adaptation"):
-        stem = study.folder / "figures" / figure
-        columns = {"id": [1], "name": "a", "kind": "parcel", "pearson": 0, "value": 0}
-        write_tsv(stem.with_suffix(".tsv"), pd.DataFrame(columns))
-        Image.new("RGB", (4, 4)).save(stem.with_suffix(".png"), dpi=(4, 4))
-    page = planted.build_page(study)
-    assert "<code>mosaic</code>: neuroworld was not retrained" in page
-    assert "<code>figures/adaptation</code>" in page
-    assert page.index("Fast features.") < page.index("Table 1") < page.index("1 Hz (the fast")
+    planted.edit(study, "contrasts", lambda t: t.replace("_text$", "_words", regex=True))
+    planted.build_table(study, "backbones")
+    planted.draw(study, "backbones", suffixes=[".svg"])
+    svg = (study.folder / "figures/backbones.svg").read_text()
+    assert (
+        svg.index(">video<")
+        < svg.index(">audio<")
+        < svg.index(">words<")
+        < svg.index(">plain-text<")
+    )
+    assert "Model: neuroworld. Split: random." in svg

@@ -22,8 +22,11 @@ BRAIN_MAPS = {"cortex", "movie_share", "alignment_gain", "multimodal_gain", "mos
 )
 def test_what_the_study_cannot_support_is_left_out(tmp_path, dataset, config, absent):
     study = simulated_study(tmp_path, dataset, **config)
-    assert figures.left_out(study).keys() - {"adaptation"} == absent
-    assert figures.drawn(study).keys() == figures.FIGURES.keys() - absent - {"adaptation"}
+    assert figures.left_out(study).keys() - {"adaptation", "backbones"} == absent
+    assert figures.drawn(study).keys() == figures.FIGURES.keys() - absent - {
+        "adaptation",
+        "backbones",
+    }
     assert figures.literature(study) != "neurosynth"
 
 

@@ -44,12 +44,33 @@ for number, drawn_study in enumerate(EVERY_STUDY, 1):
             JOB
 
 
+rule export_maps:
+    """Write each contrast's value and q as CIFTI, GIFTI or NIfTI."""
+    input:
+        tests=f"{DATASET}/scores/parcel_tests.tsv",
+        atlas=ATLAS,
+        parcels=PARCELS,
+        recipe=recipe("report.images:write_maps", split=first_split),
+    output:
+        manifest=f"{DATASET}/maps/files.json",
+    log:
+        f"{LOGS}/{{dataset}}/export_maps.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        **needs(),
+    script:
+        JOB
+
+
 rule report:
     """Write the findings, tables, figures and methods as one offline page."""
     input:
         tables=[PAPER_TABLES[f"table{number}_tsv"] for number in (1, 2, 3)],
         scores=of_each_study(*figures.REPORTED),
         figures=figure_files,
+        maps=[str(path) for s in EVERY_STUDY for path in figures.map_files(s)],
         scalers=[SCALERS.format(dataset=n, split=s.splits[0]) for n, s in STUDIES.items()],
         recipe=recipe(
             "report.page:write_page",
