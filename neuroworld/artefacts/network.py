@@ -14,17 +14,18 @@ from neuroworld.artefacts.store import Header
 KIND, VERSION = "network", 2
 # Version 1's tensors of a world model, by the start of their names. The first match counts.
 RENAMED = {
-    "world.actions.axes": "world.response.axes",
-    "world.actions.linear": "world.response.weights",
-    "world.actions.spread": "world.response.spread",
-    "world.actions.centre": "world.response.centre",
-    "world.actions.where": "world.response.subject_maps",
+    "world.actions.axes": "world.core.response.axes",
+    "world.actions.linear": "world.core.response.weights",
+    "world.actions.spread": "world.core.response.spread",
+    "world.actions.centre": "world.core.response.centre",
+    "world.actions.where": "world.core.response.subject_maps",
     "world.actions": "world.remainder",
-    "world.predictor.shared": "world.dynamics.shared",
-    "world.predictor.personal": "world.dynamics.personal",
+    "world.predictor.shared": "world.core.dynamics.shared",
+    "world.predictor.personal": "world.core.dynamics.personal",
     "world.predictor": "world.remainder",
     "decoder.gains": "world.gains.values",
 }
+GAIN_PREFIXES = 4
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,23 @@ def read_network(path: Path) -> Network:
 def _from_version_1(network: Network) -> Network:
     if network.model == "brainvista":
         return replace(network, settings=network.settings | {"token_lags": 0, "token_share": 0.8})
+    arrays, info = dict(network.arrays), network.info
+    if network.model == "ar":  # which is `arx` with no inputs
+        empty = {"inputs": (info.features, 0), "weights": (0, info.parcels)}
+        arrays |= {name: np.zeros(size, np.float32) for name, size in empty.items()}
     if network.model not in ("neuroworld", "neuroworld-plus"):
-        return network
+        return replace(network, arrays=arrays)
     # Both had one architecture, around a closed-form core. Their settings say which parts are on.
-    arrays = dict(network.arrays)
     response, dynamics = map(np.array, arrays.pop("world.penalties"))
-    renamed = {"world.response.penalty": response, "world.dynamics.penalty": dynamics}
+    renamed = {"world.core.response.penalty": response, "world.core.dynamics.penalty": dynamics}
     for name, array in arrays.items():
         old = next((start for start in RENAMED if name.startswith(start)), "")
-        renamed[RENAMED.get(old, "") + name.removeprefix(old)] = array
-    return replace(network, model="neuroworld-plus", arrays=renamed)
+        if network.settings["readout"]["schedule"]["epochs"] or old or name.startswith("world"):
+            renamed[RENAMED.get(old, "") + name.removeprefix(old)] = array
+    renamed["world.readout"] = readout = arrays["decoder.head.shared.weight"].T.copy()
+    renamed["world.gains.values"] = np.stack(GAIN_PREFIXES * [arrays["decoder.gains"]])
+    for name, width in zip(("latents", "parcels"), readout.shape, strict=True):
+        renamed[f"world.core.own_{name}.maps"] = np.zeros((0, 0, width), np.float32)
+    as_it_was = {"own_lags": 0, "second_fit": False, "network_from_s": 0}
+    settings = network.settings | {"dynamics": network.settings["dynamics"] | as_it_was}
+    return replace(network, model="neuroworld-plus", settings=settings, arrays=renamed)

@@ -1,22 +1,68 @@
-"""Linear rollouts: an autoregression on what the stimulus leaves, and gains by step ahead."""
+"""Autoregressions: of each series on its own past, and of all the latents on each other's."""
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from neuroworld.linear.response import Runs
 from neuroworld.linear.ridge import Moments, best_penalty, half_decades
-from neuroworld.training.corpus import Windows
 from neuroworld.training.layers import PerSubject
 
 LAG_PENALTY_POWER = 1.5  # older latents matter less, so they are shrunk more
-POWER_STEPS, MAX_RATE = 100, 0.995  # per step, so that a rollout of any length stays bounded
-BAND_ENDS = (1, 2, 4, 8, 16, 32)  # the last band has all later steps
-PLAIN_GAINS = (1.0, 1.0, 0.0, 0.0)
-SHRINKAGE = 0.002  # towards the plain rollout, as a share of each part's energy
+POWER_STEPS, MAX_RATE = 50, 0.995  # per step, so that a rollout of any length stays bounded
+
+Series = tuple[Tensor, Tensor]  # one run: (T, width) values, and (T,) 1 where they are valid
+Viewer = Callable[[int], Iterable[Series]]  # a subject's runs
+
+
+class OwnDynamics(nn.Module):
+    """y[t+1] = Σ_k a_k y[t-k], with scalar coefficients for each column of a series."""
+
+    maps: Tensor  # (lags, lags, width): row k is for when k + 1 values are known, newest first
+
+    def __init__(self, width: int, lags: int) -> None:
+        super().__init__()
+        self.register_buffer("maps", torch.zeros(lags, lags, width))
+
+    def forward(self, prefix: Tensor, steps: int) -> Tensor:
+        """(B, known, width) to (B, steps, width)."""
+        lags = len(self.maps)
+        known = min(lags, prefix.shape[1])
+        # Roll out a unit of each observed value, whatever the size of the batch.
+        units = torch.eye(known, device=prefix.device).flip(1)[..., None]
+        units = units.expand(-1, -1, prefix.shape[2])
+        weights = []
+        for _ in range(steps):
+            order = units.shape[1]
+            weights.append((units * self.maps[order - 1, :order]).sum(1))
+            units = torch.cat([weights[-1][:, None], units[:, : lags - 1]], 1)
+        return torch.einsum("bkw,hkw->bhw", prefix[:, -known:], torch.stack(weights))
+
+    def fit(self, runs: Iterable[Series]) -> None:
+        """Burg's method, which is always stable. Each column is shrunk towards the mean of all."""
+        gapped = [(functional.pad(y, (0, 0, 0, 1)), functional.pad(v, (0, 1))) for y, v in runs]
+        forward, valid = (torch.cat(parts) for parts in zip(*gapped, strict=True))
+        backward, known = forward, self.maps[0, :0]
+        for order, row in enumerate(self.maps):
+            valid = valid[1:] * valid[:-1]
+            forward, backward = forward[1:] * valid[:, None], backward[:-1] * valid[:, None]
+            power = forward.square().sum(0) + backward.square().sum(0)
+            own = 2 * (forward * backward).sum(0) / power.clamp(min=1e-20)
+            reflection = _towards_mean(own, (power > 0).float(), valid.sum())
+            forward, backward = forward - reflection * backward, backward - reflection * forward
+            known = torch.cat([known - reflection * known.flip(0), reflection[None]])
+            row[: order + 1] = known
+
+
+def _towards_mean(correlations: Tensor, present: Tensor, count: Tensor) -> Tensor:
+    """Keep as much of their differences as `count` samples do not explain by chance."""
+    weights = present / present.sum().clamp(min=1)
+    mean = weights @ correlations
+    chance, spread = 2 * (1 - mean**2) / count.clamp(min=1), weights @ (correlations - mean) ** 2
+    kept = (1 - chance / spread.clamp(min=1e-20)).clamp(0, 1) * present
+    return (mean + kept * (correlations - mean)) * count / (count + 1)
 
 
 class LatentDynamics(nn.Module):
@@ -24,156 +70,133 @@ class LatentDynamics(nn.Module):
 
     penalty: Tensor  # of a subject's correction, as chosen on `val`; a new person gets the same
 
-    def __init__(self, subjects: int, latents: int, lags: int, personal: bool) -> None:
+    def __init__(self, subjects: int, latents: int, lags: int, own_inputs: int) -> None:
+        """A subject's correction reads the first `own_inputs` latents."""
         super().__init__()
-        sizes = [(order * latents, latents) for order in range(1, lags + 1)]
-        self.shared = nn.ParameterList(torch.zeros(size) for size in sizes)
-        self.personal = nn.ModuleList(PerSubject(subjects, *size) for size in sizes if personal)
+        orders = range(1, lags + 1)
+        self.shared = nn.ParameterList(torch.zeros(order * latents, latents) for order in orders)
+        self.personal = nn.ModuleList(
+            PerSubject(subjects, order * own_inputs, latents) for order in orders if own_inputs
+        )
+        self.shared_penalty = 1.0
         self.register_buffer("penalty", torch.ones(()))
 
     def maps(self, subject: int) -> list[Tensor]:
         """The (lags × latents, latents) maps, with that subject's corrections."""
         maps = list(self.shared)
         for order, correction in enumerate(self.personal):
-            maps[order] = maps[order] + correction(subject)
+            by_lag = correction(subject).unflatten(0, (order + 1, -1))
+            unread = by_lag.shape[2] - by_lag.shape[1]
+            maps[order] = maps[order] + functional.pad(by_lag, (0, 0, 0, unread)).flatten(0, 1)
         return maps
 
-    def fit(self, train: Runs, val_error: Callable[[], float]) -> None:
-        """Fit the shared maps, then the corrections, each with the penalty of least `val_error`."""
-        personal, pooled = {}, None
-        for subject in train.subjects:
-            moments = self._transitions(train, subject)
-            pooled = moments if pooled is None else pooled + moments
-            if len(self.personal) and len(train.subjects) > 1:
-                personal[subject] = moments
-        assert pooled is not None
+    def fit(
+        self,
+        subjects: Sequence[int],
+        runs: Viewer,
+        stride: int,
+        own: Tensor,
+        judge: tuple[Sequence[int], Callable[[], float]] | None,
+    ) -> None:
+        """Fit the shared maps, shrunk towards the maps `own` of `OwnDynamics`, then corrections.
+
+        The shared maps see every `stride`-th volume. `judge` has some subjects, and their error on
+        `val` under the present maps. Without it, the penalties stay as they were chosen.
+        """
+        windows = (window for subject in subjects for window in self._windows(runs(subject)))
+        pooled = Moments.of((x[::stride], y[::stride], w[::stride]) for x, y, w in windows)
+        latents, priors = pooled.xy.shape[1], []
+        for order, weights in enumerate(self.shared, 1):
+            prior = own[order - 1, :order].diag_embed().flatten(0, 1) if order <= len(own) else 0
+            priors.append(prior := torch.zeros_like(weights) + prior)
+        left = [_first_lags(pooled, len(prior)).around(prior) for prior in priors]
 
         def share(penalty: float) -> None:
-            for weights in self.shared:
-                weights.copy_(_solve(pooled, penalty, torch.zeros_like(weights)))
+            for weights, prior, moments in zip(self.shared, priors, left, strict=True):
+                weights.copy_(prior + moments.solve(penalty * _ages(prior, latents)))
+            rate = self._growth_rates(None).clamp(min=MAX_RATE)
+            self.shared[-1].mul_((MAX_RATE / rate) ** _ages(prior, latents, 1)[:, None])
 
         def personalise(penalty: float) -> None:
-            for subject, moments in personal.items():
+            for subject, moments in sample.items():
                 self._correct(subject, moments, penalty)
 
-        def fit_best(fit: Callable[[float], None]) -> float:
-            def error(penalty: float) -> float:
-                fit(penalty)
-                return val_error()
+        def judged(fit: Callable[[float], None], penalty: float) -> float:
+            fit(penalty)
+            return judge[1]() if judge else 0.0
 
-            fit(best := best_penalty(options, error))
-            return best
-
+        personal = subjects if len(self.personal) and len(subjects) > 1 else []
         # Penalties are in volumes of prior evidence, so a subject with less data is shrunk more.
-        options = [len(self.shared[0]) * size for size in half_decades(-3, 4)]
-        fit_best(share)
-        self.shared[-1].copy_(_damped(self.shared[-1]))
-        self.penalty.fill_(fit_best(personalise) if personal else options[len(options) // 2])
-        for subject in personal:
-            self._stabilise(subject)
+        options = [latents * size for size in half_decades(-3, 5)]
+        if judge:
+            self.shared_penalty = best_penalty(options, partial(judged, share))
+        share(self.shared_penalty)
+        if judge:
+            sample = {s: self._unexplained(runs(s)) for s in judge[0] if s in personal}
+            self.penalty.fill_(best_penalty(options, partial(judged, personalise)))
+        self.add_subjects(personal, runs)
 
-    def add_subject(self, subject: int, runs: Runs) -> None:
-        """Fit a new subject's corrections."""
-        if len(self.personal):
-            self._correct(subject, self._transitions(runs, subject), self.penalty)
-            self._stabilise(subject)
+    def add_subjects(self, subjects: Sequence[int], runs: Viewer) -> None:
+        """Fit their corrections, and weaken any that would make a rollout diverge."""
+        if not len(self.personal):
+            return
+        for subject in subjects:
+            self._correct(subject, self._unexplained(runs(subject)), self.penalty)
+        iterated = [self.personal[-1](subject) for subject in subjects]
+        for factor in (0.5, 0.5, 0.5, 0.0):
+            rates = self._growth_rates(torch.stack(iterated)).tolist() if iterated else []
+            iterated = [c.mul_(factor) for c, rate in zip(iterated, rates, strict=True) if rate > 1]
 
-    def _transitions(self, runs: Runs, subject: int) -> Moments:
-        """The regression of each intrinsic latent on those before it, where all are valid."""
+    def _windows(self, runs: Iterable[Series]) -> Iterable[tuple[Tensor, Tensor, Tensor]]:
+        """The regression of each latent on those before it, where all are valid."""
         lags = len(self.shared)
-
-        def windows(intrinsic: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            past, known = (functional.pad(x, (0, 0, lags, 0)) for x in (intrinsic, valid[:, None]))
-            spans = [slice(lags - lag, -lag) for lag in range(1, lags + 1)]
+        spans = [slice(lags - lag, -lag) for lag in range(1, lags + 1)]
+        for values, valid in runs:
+            past, known = (functional.pad(x, (0, 0, lags, 0)) for x in (values, valid[:, None]))
             whole = valid * torch.cat([known[span] for span in spans], 1).amin(1)
-            return torch.cat([past[span] for span in spans], 1), intrinsic, whole
+            yield torch.cat([past[span] for span in spans], 1), values, whole
 
-        return Moments.of(windows(intrinsic, valid) for _, intrinsic, valid in runs.of(subject))
+    def _unexplained(self, runs: Iterable[Series]) -> list[Moments]:
+        """For each number of lags, the regression of what the shared map leaves."""
+        lags, (inputs, latents) = len(self.shared), self.personal[0](0).shape
 
-    def _correct(self, subject: int, transitions: Moments, penalty: Tensor | float) -> None:
-        for shared, correction in zip(self.shared, self.personal, strict=True):
-            correction(subject).copy_(_solve(transitions, penalty, shared) - shared)
+        def read(past: Tensor) -> Tensor:
+            return past.unflatten(1, (lags, latents))[..., :inputs].flatten(1)
 
-    def _stabilise(self, subject: int) -> None:
-        """Only the map of all the lags is iterated, so only it can make a rollout diverge."""
-        shared, correction = self.shared[-1], self.personal[-1](subject)
-        correction.copy_(_damped(shared + correction) - shared)
+        sums = self.penalty.new_zeros(lags * inputs, (lags + 1) * latents)
+        for past, values, whole in self._windows(runs):
+            sums.addmm_((read(past) * whole[:, None]).T, torch.cat([past, values], 1))
+        xx, left = read(sums[:, :-latents]), []
+        for order, shared in enumerate(self.shared, 1):
+            kept = slice(order * inputs)
+            xy = sums[kept, -latents:] - sums[kept, : len(shared)] @ shared
+            left.append(Moments(xx[kept, kept], xy, 0.0))
+        return left
 
+    def _correct(self, subject: int, left: Sequence[Moments], penalty: Tensor | float) -> None:
+        for correction, moments in zip(self.personal, left, strict=True):
+            correction(subject).copy_(moments.solve(penalty * _ages(moments.xy, len(left[0].xy))))
 
-def _ages(weights: Tensor) -> Tensor:
-    """For each row of a (lags × d, d) map, how many steps before the target its latent lies."""
-    return 1 + torch.arange(len(weights), device=weights.device) // weights.shape[1]
-
-
-def _solve(transitions: Moments, penalty: Tensor | float, prior: Tensor) -> Tensor:
-    """A map with as many lags as `prior`, and shrunk towards it."""
-    kept = slice(len(prior))
-    moments = Moments(transitions.xx[kept, kept], transitions.xy[kept], transitions.count)
-    return prior + moments.around(prior).solve(penalty * _ages(prior) ** LAG_PENALTY_POWER)
-
-
-def _damped(weights: Tensor) -> Tensor:
-    """Slow the fastest-growing mode of a map until it decays, if it does not."""
-    inputs, latents = weights.shape
-    state, growth = torch.arange(inputs, device=weights.device).sin(), []
-    for _ in range(2 * POWER_STEPS):
-        state = torch.cat([state @ weights, state[:-latents]])
-        growth.append(state.norm().clamp(min=1e-20))
-        state = state / growth[-1]
-    rate = torch.stack(growth[POWER_STEPS:]).log().mean().exp()
-    return weights * (MAX_RATE / rate).clamp(max=1) ** _ages(weights)[:, None]
-
-
-class Rollout(NamedTuple):
-    """The origin and the H steps after it, each (B, 1 + H, latents)."""
-
-    latents: Tensor
-    evoked: Tensor
-
-    def parts(self) -> list[Tensor]:
-        """Its evoked and intrinsic parts, then the intrinsic state at its origin and at step 1.
-
-        The last two do not decay, so they can carry a slow state, such as a run's offset.
-        """
-        intrinsic = self.latents - self.evoked
-        return [self.evoked[:, 1:], intrinsic[:, 1:], intrinsic[:, :1], intrinsic[:, 1:2]]
+    def _growth_rates(self, corrections: Tensor | None) -> Tensor:
+        """Per step, of the fastest mode of the iterated map, with each of some corrections."""
+        shared, lags, growth = self.shared[-1], len(self.shared), []
+        state = torch.arange(len(shared), device=shared.device).sin().view(1, lags, -1)
+        state = state if corrections is None else state.expand(len(corrections), -1, -1)
+        for _ in range(2 * POWER_STEPS):
+            newest = state.flatten(1)[:, None] @ shared
+            if corrections is not None:
+                read = state[..., : corrections.shape[1] // lags]
+                newest = newest + read.flatten(1)[:, None] @ corrections
+            state = torch.cat([newest, state[:, :-1]], 1)
+            growth.append(state.norm(dim=(1, 2)).clamp(min=1e-20))
+            state = state / growth[-1][:, None, None]
+        return torch.stack(growth[POWER_STEPS:]).log().mean(0).exp()
 
 
-class StepGains(nn.Module):
-    """How much each part of a rollout counts at each step ahead, the same for all subjects."""
+def _ages(weights: Tensor, per_lag: int, power: float = LAG_PENALTY_POWER) -> Tensor:
+    """For each row of a map, a power of how many steps before the target its latent lies."""
+    return (1 + torch.arange(len(weights), device=weights.device) // per_lag) ** power
 
-    values: Tensor  # (bands, parts)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("values", torch.tensor(PLAIN_GAINS).repeat(len(BAND_ENDS) + 1, 1))
-
-    def forward(self, rollout: Rollout) -> Tensor:
-        """The (B, H, latents) states to decode."""
-        gains = self.values[self._bands(rollout)]
-        weighted = [part * gains[:, i, None] for i, part in enumerate(rollout.parts())]
-        return sum(weighted[1:], weighted[0])
-
-    def fit(
-        self, rollouts: Iterable[tuple[Windows, Rollout]], decode: Callable[[Tensor], Tensor]
-    ) -> None:
-        """Least squares in each band. Give it `val`: on `train`, fitted parts look too good."""
-        bands, parts = self.values.shape
-        products = self.values.new_zeros(bands, parts + 1, parts + 1)
-        for windows, rollout in rollouts:
-            truth = windows.bold[:, 1:]
-            series = [decode(part).expand_as(truth) for part in rollout.parts()]
-            mask = windows.valid[:, 1:, None] & windows.observed[:, None]
-            stacked = torch.stack([*series, truth], 2) * mask[:, :, None]
-            products.index_add_(0, self._bands(rollout), (stacked @ stacked.mT).sum(0))
-        gram, cross = products[:, :-1, :-1].double(), products[:, :-1, -1].double()
-        # The truth's energy keeps a part that has all but died out from being blown up.
-        energy = gram.diagonal(dim1=1, dim2=2) + products[:, -1:, -1]
-        penalty = SHRINKAGE * energy + 1e-9
-        shrunk = cross + penalty * self.values
-        self.values.copy_(torch.linalg.solve(gram + penalty.diag_embed(), shrunk))
-
-    def _bands(self, rollout: Rollout) -> Tensor:
-        """The band of each step."""
-        steps = torch.arange(1, rollout.latents.shape[1], device=self.values.device)
-        return torch.bucketize(steps, steps.new_tensor(BAND_ENDS))
+def _first_lags(moments: Moments, inputs: int) -> Moments:
+    return Moments(moments.xx[:inputs, :inputs], moments.xy[:inputs], moments.count)

@@ -74,14 +74,6 @@ class Spectrum:
         """Weights (inputs, outputs), for one penalty or one for each output."""
         return self.axes @ (self.axes.T @ xy / (self.variances[:, None] + penalty))
 
-    def errors(self, xy: Tensor, judging: Moments, penalties: list[float]) -> Tensor:
-        """`judging.error` under each penalty: it is a quadratic in the shrinkage of the axes."""
-        rotated = self.axes.T @ xy
-        shrinkage = 1 / (self.variances + xy.new_tensor(penalties)[:, None])
-        quadratic = (self.axes.T @ judging.xx @ self.axes) * (rotated @ rotated.T)
-        linear = ((self.axes.T @ judging.xy) * rotated).sum(1)
-        return ((shrinkage @ quadratic - 2 * linear) * shrinkage).sum(1)
-
     def output_errors(self, xy: Tensor, x: Tensor, y: Tensor, penalties: list[float]) -> Tensor:
         """(penalties, outputs): the summed squared error on held-out samples `x` and `y`."""
         turned, rotated = x @ self.axes, self.axes.T @ xy

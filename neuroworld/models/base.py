@@ -53,6 +53,10 @@ class Forecaster(nn.Module, ABC):
         windows = val.validation_windows(horizon, self.history_tr, personal=True)
         return {"val_loss": decorrelation((part, self.forecast(part.query)) for part in windows)}
 
+    def note(self, stage: str, detail: str) -> None:
+        """Log a step that was solved in closed form."""
+        self.log.append({"stage": stage, "epoch": 0, "kept": True, "detail": detail})
+
     def without_val(self) -> "Forecaster":
         """The model as it was before any second fit, so that its errors on `val` are held out."""
         return self
@@ -60,8 +64,8 @@ class Forecaster(nn.Module, ABC):
     def with_subject(self, name: str, samples: Samples | None = None) -> "Forecaster":
         """A copy with one more subject, the last: the average person, or fitted to `samples`."""
         raise InputError(
-            f"`{self.name}` cannot take a new person. Adapt a folder of `neuroworld` or "
-            "`neuroworld-plus`."
+            f"`{self.name}` cannot take a new person. Adapt a folder of `neuroworld-plus` or "
+            "`neuroworld`."
         )
 
     def latents(self, volumes: np.ndarray) -> np.ndarray:
@@ -106,9 +110,11 @@ class Forecaster(nn.Module, ABC):
         write_network(path, Network(self.name, settings, self.info, arrays, self.log), provenance)
 
 
-def build(name: str, info: StudyInfo, settings: dict[str, Any], seed: int = 0) -> Forecaster:
+def build(
+    name: str, info: StudyInfo, settings: dict[str, Any], seed: int = 0, module: str = ""
+) -> Forecaster:
     """An unfitted model. `settings` are changes to its defaults."""
-    model_class = import_module(f"neuroworld.{MODELS[name].module}").Model
+    model_class = import_module(f"neuroworld.{module or MODELS[name].module}").Model
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         model: Forecaster = model_class(info, settings_of(name, settings))
@@ -119,8 +125,12 @@ def build(name: str, info: StudyInfo, settings: dict[str, Any], seed: int = 0) -
 def load(path: Path, device: torch.device | str = "cpu") -> Forecaster:
     """What `Forecaster.save` wrote, ready to forecast."""
     network = read_network(path)
-    model = build(network.model, network.info, network.settings)
+    module = "models.released" if "maps" in network.arrays else ""
+    model = build(network.model, network.info, network.settings, module=module)
     tensors = {name: torch.from_numpy(array) for name, array in network.arrays.items()}
+    # Sizes follow the data by rules that may have changed, so those that were stored count.
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        tensor.data = tensors.get(name, tensor)
     model.load_state_dict(tensors, assign=True)
     model.log = network.log
     return model.to(device).requires_grad_(False)

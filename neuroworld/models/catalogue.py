@@ -13,13 +13,14 @@ from pydantic import (
     model_validator,
 )
 
+from neuroworld.linear.settings import CoreSettings
 from neuroworld.settings import Settings
 from neuroworld.training.settings import Probability, Schedule, Size, Transformer
 from neuroworld.world.settings import Dynamics, Latent, Readout
 
 
 class Fixed(Settings):
-    """A model with nothing to set: all its choices are made on `val`."""
+    """A model with nothing to set."""
 
 
 class Linear(Settings):
@@ -61,19 +62,13 @@ class Tokens(Settings):
     schedule: Schedule = Schedule(epochs=6, learning_rate=3e-4, weight_decay=0.1)
 
 
-class PlusDynamics(Latent):
+class PlusDynamics(CoreSettings, Latent):
     """Stage 1 of `neuroworld-plus`."""
 
-    stimulus_history_s: NonNegativeFloat = 40.0
-    """Smooth filters over this much past stimulus, before the origin too; 0 is one lagged bin."""
-    relevance: bool = True
-    """Give each stimulus feature and each filter its own penalty, learnt on `train`."""
-    adaptation: bool = True
-    """Add each leading feature's saturation, size and amount of change as inputs."""
-    subject_responses: bool = True
-    """A shrunk correction per subject to where the stimulus acts."""
-    subject_dynamics: bool = True
-    """A shrunk correction per subject to the linear path."""
+    latents: Size = "auto"
+    """`auto` is one for each parcel."""
+    network_from_s: NonNegativeFloat | None = 5400.0
+    """The least training film on which a network learns what the core leaves; `null` is never."""
     free_running: bool = True
     """Freeze the encoder and the closed-form paths, and train the rest on its own rollouts."""
 
@@ -140,6 +135,16 @@ class Entry:
     two_stage: bool = False  # a world model, trained by the rules `ldl` and `lrd`
     closed_form: bool = False  # no epochs and no GPU; every random seed gives the same fit
     sees_stimulus: bool = True
+    settable: bool = True  # in the config's `model_settings`
+
+
+def _control(sees_stimulus: bool, **stimulus: Any) -> Entry:
+    """The dynamics of `neuroworld-plus`, with no network and at most a plain stimulus ridge."""
+    plain = dict.fromkeys(["relevance", "adaptation", "subject_responses"], False)
+    dynamics = Plus().dynamics.model_copy(update=plain | stimulus | {"network_from_s": None})
+    return Entry(
+        "models.neuroworld_plus", Plus(dynamics=dynamics), False, True, sees_stimulus, False
+    )
 
 
 MODELS = {
@@ -149,9 +154,11 @@ MODELS = {
     "tribe": Entry("models.tribe", Encoding()),
     "mirage": Entry("models.mirage", _MIRAGE),
     "brainvista": Entry("models.brainvista", Tokens()),
-    "persistence": Entry("models.persistence", Fixed(), closed_form=True, sees_stimulus=False),
-    "ar": Entry("models.ar", Fixed(), closed_form=True, sees_stimulus=False),
-    "arx": Entry("models.arx", Fixed(), closed_form=True),
+    "persistence": Entry(
+        "models.persistence", Fixed(), closed_form=True, sees_stimulus=False, settable=False
+    ),
+    "ar": _control(False, stimulus_axes=0, stimulus_history_s=0.0),
+    "arx": _control(True, stimulus_history_s=12.0),
 }
 
 _SCHEDULE = {"epochs": 15, "learning_rate": 1e-4}
@@ -194,7 +201,7 @@ def settings_of(model: str, changes: dict[str, Any]) -> Settings:
 _SECTIONS: dict[str, Any] = {
     name.replace("-", "_"): (type(entry.settings), Field(entry.settings, alias=name))
     for name, entry in MODELS.items()
-    if entry.settings != Fixed()
+    if entry.settable
 }
 
 
@@ -213,7 +220,7 @@ class ModelSettings(create_model("Sections", __base__=Settings, **_SECTIONS)):  
         return _overlay(defaults, values)
 
     def of(self, model: str) -> Settings:
-        return getattr(self, model.replace("-", "_"), Fixed())
+        return getattr(self, model.replace("-", "_"), MODELS[model].settings)
 
 
 class Fit(Settings):

@@ -72,6 +72,9 @@ class Model(Forecaster):
             judged = errors[subject] if errors[subject].any() else errors.sum(0)
             self.penalties[subject] = options[judged.argmin(0)]
             self.weights[subject] = spectrum.solve(xy, self.penalties[subject])
+        features, inputs = self.inputs.shape
+        axes = f"{inputs} principal axes of " if inputs < features else ""
+        self.note("ridge", f"a ridge for each subject on {axes}{features} features")
 
 
 def _same_design(corpus: Corpus) -> list[list[int]]:

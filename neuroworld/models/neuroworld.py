@@ -1,15 +1,16 @@
 """NeuroWorld as the paper has it: a world model learnt by LDL, read out by LRD."""
 
+import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from neuroworld.artefacts.samples import AVERAGE, Samples, StudyInfo
 from neuroworld.linear.ridge import Moments, best_penalty, half_decades
-from neuroworld.models.base import Forecaster, build
+from neuroworld.models.base import Forecaster
 from neuroworld.training.corpus import Corpus, Query
 from neuroworld.training.layers import PerSubject
 from neuroworld.training.loop import Session, train_module
@@ -26,12 +27,13 @@ HALF_TRUSTED_S = 360.0
 class Model(Forecaster):
     def __init__(self, info: StudyInfo, settings: Any) -> None:
         super().__init__(info, settings)
-        self.world = self.new_world()
-        self.decoder = Decoder(info, self.world.latents, settings.readout.trunk_hidden)
+        self.world, self.decoder = self.new_parts()
         self.context_tr, self.history_tr = settings.dynamics.window_tr, self.world.history_tr
 
-    def new_world(self) -> LatentModel:
-        return WorldModel(self.info, self.settings.dynamics)
+    def new_parts(self) -> tuple[LatentModel, Any]:
+        """Its world model and its decoder."""
+        world = WorldModel(self.info, self.settings.dynamics)
+        return world, Decoder(self.info, world.latents, self.settings.readout.trunk_hidden)
 
     def fit(self, train: Corpus, val: Corpus, session: Session) -> None:
         """Both stages in one call; the workflow runs them as the rules `ldl` and `lrd`."""
@@ -43,7 +45,7 @@ class Model(Forecaster):
         world, settings = self.world, self.settings.dynamics
         assert isinstance(world, WorldModel)
         world.encoder.start_at_whitening(train, settings.whitening)
-        train_module(dynamics_task(world, train, val), settings.schedule, session)
+        train_module(dynamics_task(world, train, val, session.autocast), settings.schedule, session)
 
     def fit_readout(self, train: Corpus, val: Corpus, session: Session) -> None:
         """Stage 2."""
@@ -60,22 +62,16 @@ class Model(Forecaster):
 
     @torch.no_grad()
     def with_subject(self, name: str, samples: Samples | None = None) -> Forecaster:
-        subject, subjects = len(self.info.subjects), (*self.info.subjects, name)
-        average = {
-            f"{key}.values.{subject}": module(AVERAGE)
-            for key, module in self.named_modules()
-            if isinstance(module, PerSubject)
-        }
-        state = {key: tensor.clone() for key, tensor in (self.state_dict() | average).items()}
-        grown = build(self.name, replace(self.info, subjects=subjects), self.settings.model_dump())
-        assert isinstance(grown, Model)
-        grown.load_state_dict(state, assign=True)
-        grown.to(self.device).requires_grad_(False).log = self.log
+        subject, grown = len(self.info.subjects), copy.deepcopy(self).requires_grad_(False)
+        grown.info = replace(self.info, subjects=(*self.info.subjects, name))
+        average = {part: part(AVERAGE) for part in grown.modules() if isinstance(part, PerSubject)}
+        for part, start in average.items():
+            part.values.append(nn.Parameter(start.clone(), requires_grad=False))
         if samples is not None:
             grown.add_subject(subject, Corpus(samples, self.device))
             seen_s = int(samples.valid.sum()) * self.info.tr_s
-            for key, start in average.items():
-                grown.get_parameter(key).lerp_(start, HALF_TRUSTED_S / (HALF_TRUSTED_S + seen_s))
+            for part, start in average.items():
+                part(subject).lerp_(start, HALF_TRUSTED_S / (HALF_TRUSTED_S + seen_s))
         return grown
 
     def add_subject(self, subject: int, corpus: Corpus) -> None:

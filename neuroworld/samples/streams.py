@@ -22,8 +22,8 @@ log = logging.getLogger("neuroworld")
 MIN_DISTINCT_ROWS = 10
 CLIP_SD = 5.0
 FILM_S_PER_COMPONENT = 20.0
-MIN_COMPONENTS, MAX_COMPONENTS = 16, 256
-SCALER_BINS = 32_000  # enough for a mean, a spread and 256 components, in bounded memory
+MIN_COMPONENTS = 16
+SCALER_BINS = 32_000  # enough for a mean, a spread and principal components, in bounded memory
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def fit_modalities(
     streams: Streams, training: Sequence[tuple[Track, range]], film_s: float, settings: Scaling
 ) -> dict[str, FeatureScaler]:
     """Fit a scaler for each modality on the training bins, which hold `film_s` of film."""
-    automatic = int(np.clip(film_s / FILM_S_PER_COMPONENT, MIN_COMPONENTS, MAX_COMPONENTS))
+    automatic = max(MIN_COMPONENTS, int(film_s / FILM_S_PER_COMPONENT))
     wanted = settings.components
     components = automatic if wanted == "auto" else None if wanted == "all" else wanted
     stride, scalers = max(1, -(-sum(len(bins) for _, bins in training) // SCALER_BINS)), {}

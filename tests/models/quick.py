@@ -14,7 +14,7 @@ WORLD = {
 }
 QUICK = {
     "neuroworld": WORLD,
-    "neuroworld-plus": {"dynamics": WORLD["dynamics"]},
+    "neuroworld-plus": {"dynamics": WORLD["dynamics"] | {"network_from_s": 0}},
     "tribe": {"schedule": SHORT, "transformer": TINY},
     "mirage": {"schedule": SHORT, "transformer": TINY},
     "brainvista": {"schedule": SHORT, "tokenizer_schedule": SHORT, "transformer": TINY},

@@ -24,7 +24,8 @@ every_model = pytest.mark.parametrize("name", MODELS)
 
 def test_the_catalogue_knows_every_model_file():
     files = {f"models.{path.stem}" for path in Path(neuroworld.models.__file__).parent.glob("*.py")}
-    shared = {"models.__init__", "models.base", "models.catalogue", "models.fitting"}
+    others = ("__init__", "base", "catalogue", "fitting", "hybrid", "released")
+    shared = {f"models.{name}" for name in others}
     assert files - shared == {entry.module for entry in MODELS.values()}
 
 

@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 from benchmarks.fitting import fitted, rollout_draws
 from benchmarks.synthetic import Study, simulate
 from neuroworld.errors import InputError
+from neuroworld.linear.gains import BAND_ENDS
 from neuroworld.linear.lags import filtered
 from neuroworld.linear.ridge import half_decades
 from neuroworld.models.catalogue import ModelSettings
@@ -42,9 +43,10 @@ def test_stimulus_filters_convolved_with_the_bins_are_the_evoked_response():
     model, bins = trained("arx"), np.random.default_rng(0).normal(size=(60, 12))
     filters = model.stimulus_filters()
     expected = sum(np.pad(bins, ((lag + 1, 0), (0, 0)))[:60] @ f for lag, f in enumerate(filters))
-    np.testing.assert_allclose(model.evoked(bins), expected, atol=1e-4)
+    settled = slice(BAND_ENDS[-1] + 1, None)  # earlier steps have gains of their own
+    np.testing.assert_allclose(model.evoked(bins)[settled], expected[settled], atol=1e-4)
     with pytest.raises(InputError, match="no latents"):
-        model.latents(np.zeros((1, 24)))
+        trained("linear").latents(np.zeros((1, 24)))
 
 
 def decaying(decays, censored):
@@ -61,8 +63,7 @@ def decaying(decays, censored):
 @pytest.mark.parametrize("censored", [0, 0.3])
 @pytest.mark.parametrize("name", ["ar", "neuroworld-plus"])
 def test_each_subjects_decay_is_recovered_whatever_the_censoring(name, censored):
-    changes = None if name == "ar" else {"dynamics": {"schedule": {"epochs": 0}}}
-    model = fitted(name, decaying([0.5, 0.7, 0.9], censored), changes)
+    model = fitted(name, decaying([0.5, 0.7, 0.9], censored))
     bins = torch.zeros(4, model.history_tr + 3, 12)
     for subject, decay in enumerate([0.5, 0.7, 0.9]):
         query = Query(torch.eye(4)[:, None], bins, bins[..., 0] > 0, subject, model.history_tr)
@@ -74,7 +75,7 @@ def test_a_growing_signal_does_not_make_a_rollout_diverge():
     study = simulate(Study("white", 2, parcels=4, volumes=100))
     for samples in study.values():
         samples.bold[:] += np.tile(1.03 ** np.arange(100), len(samples.segments))[:, None]
-    model = fitted("neuroworld-plus", study, {"dynamics": {"schedule": {"epochs": 0}}})
+    model = fitted("neuroworld-plus", study)
     bins = torch.zeros(1, model.history_tr + 1000, 12)
     query = Query(torch.ones(1, 1, 4), bins, bins[..., 0] > 0, 0, model.history_tr)
     assert model.forecast(query).abs().max() < 5

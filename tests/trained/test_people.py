@@ -97,7 +97,7 @@ def test_raw_arrays_are_refused_by_a_model_of_cleaned_ones(planted):
 def test_adapting_refuses_what_it_cannot_do(planted, tmp_path):
     model, root, out = planted.model("neuroworld"), planted.root, tmp_path / "new"
     faults = {
-        "cannot take a new person": lambda: planted.model("arx").adapt(root, "odd", out),
+        "cannot take a new person": lambda: planted.model("linear").adapt(root, "odd", out),
         "already a subject": lambda: model.adapt(root, "a", out),
         "already exists": lambda: model.adapt(root, "odd", model.folder),
         "there is no 'even'": lambda: model.adapt(root, "even", out),
