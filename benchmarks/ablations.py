@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from benchmarks.fitting import Sides, fitted, paired_difference, read_sides, rollout_draws
+from benchmarks.fitting import Sides, fitted, paired_difference, pearson, read_sides
 from neuroworld.hardware import choose_dtype
 from neuroworld.models.base import Forecaster, build
 from neuroworld.models.neuroworld import Model
@@ -81,14 +81,15 @@ def main() -> None:
             model = with_reconstructed_latent(sides, settings)
         else:
             model = fitted("neuroworld", sides, settings)
-        draws = rollout_draws(model, sides["val"])
-        gap = "" if first is None else paired_difference(draws, first)
-        first = draws if first is None else first
+        parts = pearson(model, sides["val"])
+        gap = "" if first is None else paired_difference(parts, first)
+        first = parts if first is None else first
         log = [row for row in model.log if row["stage"] == "LDL"]
         (kept,) = (row for row in log if row["kept"])
         ranks = f"{kept['effective_rank']:.0f}, {log[-1]['effective_rank']:.0f}"
         spread = model.latents(sides["val"].bold).std()
-        row = f"| {name} | {draws[0]:.3f} | {gap} | {kept['epoch']} | {ranks} | {spread:.2f} |"
+        value = parts.mean().item()
+        row = f"| {name} | {value:.3f} | {gap} | {kept['epoch']} | {ranks} | {spread:.2f} |"
         print(row, flush=True)
 
 

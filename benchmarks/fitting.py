@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from neuroworld.artefacts.parts import Parts
 from neuroworld.artefacts.rows import Partition
 from neuroworld.artefacts.samples import Samples, read_samples
 from neuroworld.evaluation import protocol
-from neuroworld.evaluation.intervals import resample
-from neuroworld.evaluation.score import score_forecast
+from neuroworld.evaluation.intervals import estimate
+from neuroworld.evaluation.tally import tally
+from neuroworld.evaluation.targets import Targets
 from neuroworld.models.base import Forecaster
 from neuroworld.models.fitting import fit_model
 from neuroworld.settings import Compute
@@ -34,17 +36,28 @@ def fitted(
     return fit_model(name, sides["train"], sides["val"], changes or {}, seed, Compute())
 
 
-def rollout_draws(
-    model: Forecaster, samples: Samples, horizon: int = 20, mismatch: bool = False
-) -> np.ndarray:
-    """The `pearson` of its rollouts, followed by the bootstrap draws of it."""
-    requests = protocol.rollouts(samples, horizon)
+def pearson(
+    model: Forecaster,
+    samples: Samples,
+    horizon: int = 20,
+    prefix_tr: int = 1,
+    mismatch: bool = False,
+) -> Parts:
+    """The `pearson` of its rollouts, in parts."""
+    requests = protocol.rollouts(samples, horizon, prefix_tr)
     donors = protocol.mismatched_bins(samples) if mismatch else None
-    forecast = protocol.forecast(model, samples, requests, donors)
-    steps = protocol.steps_ahead(samples, requests)
-    return score_forecast(samples, forecast, steps, resample(samples))["draws"].pearson.to_numpy()
+    targets = Targets(samples, protocol.steps_ahead(samples, requests), horizon)
+    return tally(targets, protocol.forecast(model, samples, requests, donors)).parts["pearson"]
 
 
-def paired_difference(first: np.ndarray, second: np.ndarray) -> str:
-    low, high = np.nanpercentile((first - second)[1:], [2.5, 97.5])
-    return f"{first[0] - second[0]:+.4f} ({low:+.4f} to {high:+.4f})"
+def score(model: Forecaster, samples: Samples, horizon: int = 20, prefix_tr: int = 1) -> float:
+    return pearson(model, samples, horizon, prefix_tr).mean().item()
+
+
+def rollout_draws(model: Forecaster, samples: Samples) -> np.ndarray:
+    return pearson(model, samples).mean()
+
+
+def paired_difference(first: Parts, second: Parts) -> str:
+    value, low, high = (part.item() for part in estimate(first - second)[:3])
+    return f"{value:+.4f} ({low:+.4f} to {high:+.4f})"

@@ -16,7 +16,7 @@ from benchmarks.fitting import fitted
 from benchmarks.harness import measure
 from benchmarks.parcellation import write_atlas, write_run
 from benchmarks.synthetic import Study, simulate
-from neuroworld.evaluation.score import score_model
+from neuroworld.evaluation.score import Fold, score_model
 from neuroworld.fmri.parcellate import parcellate_files
 from neuroworld.settings import Compute
 from neuroworld.stimuli import audio, video
@@ -54,7 +54,7 @@ def _fit_and_score(subjects: int, runs: int) -> Work:
             ("neuroworld-plus", ONE_EPOCH),
             ("arx", {}),
         ):
-            score_model(fitted(name, sides, changes), sides["test"], sides["val"], [20], 1)
+            score_model([Fold(fitted(name, sides, changes), sides["val"], sides["test"])], [20], 1)
 
     return work
 

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.fitting import fitted, rollout_draws
+from benchmarks.fitting import fitted, score
 from benchmarks.synthetic import Study, simulate
 from neuroworld.artefacts.samples import read_samples, write_samples
 from neuroworld.evaluation.audit import audit_model
@@ -42,7 +42,7 @@ def _fit(folder: Path, model: str) -> None:
 
 def _score(folder: Path) -> None:
     model, test = load(folder / "weights"), read_samples(folder / "test")
-    rollout_draws(model, test)
+    score(model, test)
     audit_model(model, test, 20, 1)
 
 

@@ -5,7 +5,7 @@ Run as `python -m benchmarks.scaling [--side val]`.
 
 import argparse
 
-from benchmarks.fitting import fitted, paired_difference, rollout_draws
+from benchmarks.fitting import fitted, paired_difference, pearson
 from benchmarks.synthetic import Study, simulate
 
 SIZES = {"small": (2, 1, 8), "large": (96, 8, 8)}  # runs of 5 minutes
@@ -25,12 +25,12 @@ def main() -> None:
     for runs in SIZES.values():
         sides = simulate(Study("nonlinear", 4, 100, 32, runs, volumes=201, seed=1))
         film = f"{sides['train'].info.train_film_s / 60:.0f} min"
-        arx = rollout_draws(fitted("arx", sides), sides[side])
-        print(f"| {film} | `arx` | {arx[0]:.3f} | |")
+        arx = pearson(fitted("arx", sides), sides[side])
+        print(f"| {film} | `arx` | {arx.mean().item():.3f} | |")
         for label, (name, changes) in FITS.items():
-            draws = rollout_draws(fitted(name, sides, changes), sides[side])
-            gain = paired_difference(draws, arx)
-            print(f"| {film} | {label} | {draws[0]:.3f} | {gain} |", flush=True)
+            parts = pearson(fitted(name, sides, changes), sides[side])
+            gain = paired_difference(parts, arx)
+            print(f"| {film} | {label} | {parts.mean().item():.3f} | {gain} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from benchmarks.fitting import fitted, read_sides, rollout_draws
+from benchmarks.fitting import fitted, pearson, read_sides
 
 # The first value of each setting is where the search starts.
 SCHEDULE: dict[str, list[Any]] = {
@@ -70,7 +70,7 @@ def main() -> None:
         if str(trial) in scores or len(scores) == arguments.trials:
             continue
         model = fitted(arguments.model, sides, nested(trial))
-        scores[str(trial)] = score = rollout_draws(model, sides["val"])[0]
+        scores[str(trial)] = score = pearson(model.without_val(), sides["val"]).mean().item()
         best = trial if score > scores[str(best)] else best
         print(f"{len(scores)}. {key}: {value}, {score:.4f}", flush=True)
     print(f"{arguments.model}: {scores[str(best)]:.4f} with {nested(best)}")

@@ -24,9 +24,8 @@ from neuroworld.datasets.layouts import read_tables, recognise
 from neuroworld.datasets.settings import Dataset
 from neuroworld.datasets.tables import Tables
 from neuroworld.errors import InputError, raise_faults
-from neuroworld.evaluation import protocol
-from neuroworld.evaluation.intervals import resample
-from neuroworld.evaluation.score import score_forecast
+from neuroworld.evaluation.score import roll_out
+from neuroworld.evaluation.tally import tally
 from neuroworld.fmri.parcels import read_labels
 from neuroworld.hardware import choose_device
 from neuroworld.models.base import load
@@ -37,6 +36,7 @@ from neuroworld.samples.settings import Assembly
 from neuroworld.samples.split import held_out
 from neuroworld.samples.streams import Stream, stimulus_length_s
 from neuroworld.settings import Job
+from neuroworld.stimuli.settings import Extraction
 from neuroworld.trained.bundle import Bundle, File
 from neuroworld.trained.movie import featurise
 from neuroworld.trained.recording import MIN_USABLE, Run, series_of, tables_of
@@ -135,7 +135,8 @@ def _read_study(
         rates = (recipe.get("ready_made_hz") for recipe in model.description.modalities.values())
         return tables_of(study, model.info.tr_s, next(filter(None, rates), 1.0), dataset), dataset
     folder = model.cache / "studies" / digest([dataset.root_folder, dataset.simulation])
-    tables = read_tables(dataset.model_copy(update={"splits": None}), folder, transcribe=True)
+    extra = Extraction(**model.description.features).extra_inputs
+    tables = read_tables(dataset.model_copy(update={"splits": None}), folder, True, extra)
     if tables.generator:
         module, name = tables.generator.split(":")
         generate = getattr(import_module(f"neuroworld.{module}"), name)
@@ -210,11 +211,9 @@ def write_scores(
             used = [*first_minutes(training, amount), *testing]
             _, samples = preparation.with_subject(subject, used, scans, streams)
             adapted, test = model.with_subject(subject, samples.get("train")), samples["test"]
-            requests = protocol.rollouts(test, horizon, prefix_tr)
-            forecast = protocol.forecast(adapted, test, requests)
-            steps = protocol.steps_ahead(test, requests)
-            summary = score_forecast(test, forecast, steps, resample(test))["summary"]
-            pearson = summary.set_index("metric").at["pearson", "value"]
+            targets, _, forecast = roll_out([adapted], [test], horizon, prefix_tr)
+            parts = tally(targets, forecast).parts
+            pearson = parts["pearson"].mean().item() if parts else np.nan
             rows.append((subject, amount, pearson, reference))
     table = pd.DataFrame(rows, columns=["subject", "minutes", "pearson", "trained_pearson"])
     labels = {"model": model.name, "split": plan.split, "horizon": horizon, "data": data}

@@ -8,11 +8,12 @@ import pytest
 import torch
 
 import neuroworld.models
-from benchmarks.fitting import rollout_draws
+from benchmarks.fitting import pearson, score
 from neuroworld.artefacts.samples import AVERAGE, write_samples
 from neuroworld.errors import InputError
 from neuroworld.evaluation import protocol
 from neuroworld.evaluation.audit import audit_model
+from neuroworld.evaluation.intervals import estimate
 from neuroworld.models import fitting
 from neuroworld.models.base import build, load
 from neuroworld.models.catalogue import MODELS, Fit, ModelSettings
@@ -49,8 +50,8 @@ def test_it_forecasts_any_horizon_from_any_prefix_and_reloads(name, tmp_path):
 @every_model
 def test_it_finds_a_planted_response_if_and_only_if_it_sees_the_stimulus(name):
     model, test = trained(name), sides()["test"]
-    gain = rollout_draws(model, test) - rollout_draws(model, test, mismatch=True)
-    assert (gain[0] > 0.03 and np.percentile(gain, 2.5) > 0) == MODELS[name].sees_stimulus
+    gain = estimate(pearson(model, test) - pearson(model, test, mismatch=True))
+    assert (gain.value > 0.03 and gain.low > 0) == MODELS[name].sees_stimulus
 
 
 @every_model
@@ -112,10 +113,10 @@ def test_it_passes_the_audit(name):
 def test_it_takes_any_set_of_modalities_and_a_lone_subject(name, modalities):
     few = sides(subjects=1, runs=(2, 1, 1), volumes=45)
     narrowed = {side: samples.with_modalities(modalities) for side, samples in few.items()}
-    assert np.isfinite(rollout_draws(quick(name, narrowed), narrowed["test"])[0])
+    assert np.isfinite(score(quick(name, narrowed), narrowed["test"]))
 
 
 @every_model
 def test_it_finds_nothing_in_white_noise(name):
     noise = sides(kind="white", subjects=2, parcels=40, runs=(1, 1, 6), volumes=401)
-    assert abs(rollout_draws(quick(name, noise), noise["test"])[0]) < 0.01
+    assert abs(score(quick(name, noise), noise["test"])) < 0.01

@@ -4,9 +4,10 @@ import torch
 from himalaya.ridge import Ridge
 from scipy.signal import lfilter
 
-from benchmarks.fitting import fitted, rollout_draws
+from benchmarks.fitting import fitted, pearson
 from benchmarks.synthetic import Study, simulate
 from neuroworld.errors import InputError
+from neuroworld.evaluation.intervals import estimate
 from neuroworld.linear.gains import BAND_ENDS
 from neuroworld.linear.lags import filtered
 from neuroworld.linear.ridge import half_decades
@@ -91,8 +92,8 @@ def test_a_long_series_is_filtered_as_scipy_does():
 
 def test_the_movie_helps_when_it_drives_the_brain():
     test = sides()["test"]
-    ar, arx, plus = (rollout_draws(trained(m), test) for m in ("ar", "arx", "neuroworld-plus"))
-    assert np.percentile(arx - ar, 2.5) > 0.1 and np.percentile(plus - ar, 2.5) > 0.1
+    ar, arx, plus = (pearson(trained(m), test) for m in ("ar", "arx", "neuroworld-plus"))
+    assert estimate(arx - ar).low > 0.1 and estimate(plus - ar).low > 0.1
 
 
 @pytest.mark.parametrize("name", ["arx", "neuroworld", "neuroworld-plus"])
@@ -100,12 +101,12 @@ def test_the_movie_has_no_share_in_noise_that_is_unrelated_to_it(name):
     study = sides(kind="unrelated", subjects=4, runs=(6, 2, 6))
     blind = {side: samples.with_modalities([]) for side, samples in study.items()}
     model, test = quick(name, study), study["test"]
-    aligned = rollout_draws(model, test)
-    share = aligned - rollout_draws(quick("ar" if name == "arx" else name, blind), blind["test"])
-    assert np.percentile(share, 2.5) <= 0 <= np.percentile(share, 97.5)
+    aligned = pearson(model, test)
+    share = aligned - pearson(quick("ar" if name == "arx" else name, blind), blind["test"])
+    assert estimate(share).low <= 0 <= estimate(share).high
 
-    mismatched = rollout_draws(model, test, mismatch=True)[0]
-    assert aligned[0] > 0.1 and mismatched == pytest.approx(aligned[0], abs=0.02)
+    mismatched = pearson(model, test, mismatch=True).mean()
+    assert aligned.mean() > 0.1 and mismatched == pytest.approx(aligned.mean(), abs=0.02)
 
 
 def test_a_change_to_one_setting_keeps_that_models_other_defaults():
