@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
-from benchmarks.fitting import fitted, rollout_draws
+from benchmarks.fitting import fitted, score
 from neuroworld.artefacts.samples import read_samples, write_samples
 from neuroworld.artefacts.scalers import write_scalers
 from neuroworld.errors import InputError
@@ -105,7 +105,7 @@ def test_inputs_that_are_not_past_only_are_named(tmp_path):
 
 def test_default_cleaning_gives_ar_almost_nothing_to_find_in_white_noise(tmp_path):
     partitions, _ = assembled(tmp_path, *study("abcd", volumes=3000, parcels=10), SPLITS)
-    assert abs(rollout_draws(fitted("ar", partitions), partitions["test"])[0]) < 0.04
+    assert abs(score(fitted("ar", partitions), partitions["test"])) < 0.04
 
 
 def test_bad_ready_made_features_are_refused_by_name(tmp_path):
