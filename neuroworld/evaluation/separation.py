@@ -72,8 +72,8 @@ def _overlapping(partitions: Mapping[Partition, Samples]) -> Iterator[str]:
         reached_s[film, side] = max(reached_s[film, side], end_s)
 
 
-def write_audit(inputs: dict[str, Path | list[Path]], audit: Path) -> None:
-    """Each side is a file, or one for each fold. Every fold must pass."""
-    for files in zip(*(np.atleast_1d(np.array(inputs[side])) for side in PARTITIONS), strict=True):
+def write_audit(inputs: dict[str, list[Path]], audit: Path) -> None:
+    """Each side has a file for each fold. Every fold must pass."""
+    for files in zip(*(inputs[side] for side in PARTITIONS), strict=True):
         passed = audit_split(dict(zip(PARTITIONS, map(read_samples, files), strict=True)))
     write_tsv(audit, passed)
