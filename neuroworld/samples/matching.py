@@ -18,6 +18,7 @@ CHANGE = np.array([-1, -2, -1, 1, 2, 1], np.float32)  # smoothed, to survive hal
 STILL = 0.05  # a change of standardised values that is no more than rounding
 RECURRING, IDENTICAL = 0.9, 0.995  # correlations between windows
 PERIODIC = 0.55  # an autocorrelation that a film shown twice does not reach
+MIN_LEVELS = 10  # of a lone column; words at a fixed pace give any two texts the same few rates
 HASHES, UNLIKE_BITS = 8, 64  # of 32 bits each; a quarter of bits differ at a correlation of 0.7
 DECOYS = 2000
 # Set on simulated sparse, slow and periodic series: see tests/samples/test_repeats.py.
@@ -95,6 +96,8 @@ def _windows(values: np.ndarray) -> np.ndarray:
     changes = sliding_window_view(np.pad(filled, [(3, 2), (0, 0)], "edge"), 6, axis=0) @ CHANGE
     lagged = np.fft.irfft(np.abs(np.fft.rfft(changes, 2 * len(changes), axis=0)) ** 2, axis=0)
     changes[:, (lagged[WINDOW : len(changes)] > PERIODIC * lagged[0]).any(0)] = 0
+    if filled.shape[1] == 1 and len(np.unique(filled)) < MIN_LEVELS:
+        changes[:] = 0
     padded = np.pad(changes, [(WINDOW // 2, WINDOW // 2 - 1), (0, 1)])
     padded[:, -1] = STILL
     return sliding_window_view(padded, WINDOW, axis=0).swapaxes(1, 2)

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
 import neuroworld as nw
-from benchmarks.fitting import fitted, rollout_draws
+from benchmarks.fitting import fitted, score
 from neuroworld.artefacts.features import Features
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.errors import InputError
@@ -103,7 +103,7 @@ def test_an_ending_that_all_movies_share_no_longer_earns_a_score():
     assert set(table["side"]) == {"val", "test"}
     for side in ("val", "test"):
         assert 200 < times_s(after[side], after[side].segments[0]).max() < 216
-    leaky, clean = (rollout_draws(fitted("linear", s), s["test"])[0] for s in (before, after))
+    leaky, clean = (score(fitted("linear", s), s["test"]) for s in (before, after))
     assert leaky > 0.05 and abs(clean) < 0.025
 
 
@@ -222,6 +222,14 @@ def test_films_that_only_resemble_each_other_are_left_alone(kind):
         after, table = leave_out_repeats(before)
         assert table.empty and tuple(table) == Repeat._fields
         assert all(after[side] is before[side] for side in before)
+
+
+@pytest.mark.parametrize("word_s", [0.3, 0.33, 0.37, 0.48, 0.6, 0.7])
+def test_texts_that_are_shown_at_one_pace_are_no_copies(word_s):
+    ends = np.arange(word_s, 40, word_s)
+    rate = np.bincount(np.int64(ends * HZ), minlength=40 * HZ)[:, None]
+    sides = prepared(films(length_s=40), rate=dict.fromkeys(SIDES, rate))
+    assert leave_out_repeats(sides)[1].empty
 
 
 @pytest.mark.parametrize("split", ["given", "random", "cv/fold-2"])
