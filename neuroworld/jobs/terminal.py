@@ -10,18 +10,18 @@ import re
 import sys
 import time
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 from snakemake import cli
 from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 from snakemake_interface_logger_plugins.registry import LoggerPluginRegistry
-from tqdm import tqdm
 
 from neuroworld.config import Config, read_config
 
 STAGES = {  # each with a pattern for the names of its rules; the first match counts
-    "": "all|check|fetch|parcels|features|scores",
+    "": "total|all|check|fetch|parcels|features|scores",
     "Inputs": "prepare|fetch_.*|simulate_.*",
     "Parcels": "parcellate.*",
     "Features": "transcribe|extract|events",
@@ -32,7 +32,7 @@ STAGES = {  # each with a pattern for the names of its rules; the first match co
     "Report": "stage|paper_tables|report",
     "Other steps": ".*",
 }
-QUIET_S = 60  # the longest that a log file goes without a line while jobs finish
+QUIET_S = 30  # after this long without a line, any job that ends gets one
 
 
 def stage_of(rule: str) -> str:
@@ -40,7 +40,7 @@ def stage_of(rule: str) -> str:
 
 
 class LogHandler(LogHandlerBase):
-    """A line as each stage ends, a bar on a terminal, and every warning and error."""
+    """A line as each stage starts and ends, and every warning and error."""
 
     writes_to_stream = has_filter = has_formatter = True
     writes_to_file = needs_rulegraph = False
@@ -48,50 +48,43 @@ class LogHandler(LogHandlerBase):
     def __post_init__(self) -> None:
         self.planned: Counter[str] = Counter()
         self.done: Counter[str] = Counter()
-        self.running: dict[int, str] = {}  # stages by job id
+        self.stages: dict[int, str] = {}  # by job id
         self.started_s = self.said_s = time.monotonic()
-        self.bar = tqdm(disable=True)
 
     def emit(self, record: logging.LogRecord) -> None:
         fields, text = vars(record), record.getMessage()
         match fields.get("event"):
             case LogEvent.RUN_INFO:
                 for rule, count in fields["stats"].items():
-                    self.planned[stage_of(rule)] += count * (rule != "total")
-                del self.planned[""]
-                form = "{desc} {n} of {total} jobs |{bar:20}| {elapsed}"
-                self.bar = tqdm(
-                    total=self.planned.total(), bar_format=form, leave=False, disable=None
-                )
-            case LogEvent.JOB_INFO:
-                self.running[fields["jobid"]] = stage_of(fields["rule_name"])
-            case LogEvent.JOB_FINISHED:
-                self._count(self.running.pop(fields["job_id"], ""))
+                    self.planned[stage_of(rule)] += count
+            case LogEvent.JOB_INFO if stage := stage_of(fields["rule_name"]):
+                self.stages[fields["jobid"]] = stage
+                if stage not in self.done:
+                    self.done[stage] = 0
+                    self._show(stage)
+            case LogEvent.JOB_FINISHED if stage := self.stages.get(fields["job_id"], ""):
+                self.done[stage] += 1
+                if (
+                    self.done[stage] == self.planned[stage]
+                    or time.monotonic() > self.said_s + QUIET_S
+                ):
+                    self._show(stage)
             case LogEvent.JOB_ERROR:
-                self.running.pop(fields["jobid"], None)
-                self._say(f"A job of {fields['rule_name']} failed. Log: {' '.join(fields['log'])}")
+                _say(f"A job of {fields['rule_name']} failed. Log: {' '.join(fields['log'])}")
             case LogEvent.ERROR if "returned non-zero exit status 1." in text:
                 pass  # the job has said why
             case _ if record.levelno >= logging.WARNING or text.startswith("Nothing to be done"):
-                self._say(text)
-        if not self.bar.disable:
-            self.bar.set_description_str(", ".join(dict.fromkeys(self.running.values())))
+                _say(text)
 
-    def _count(self, stage: str) -> None:
-        if not stage:
-            return
-        self.done[stage] += 1
-        self.bar.update()
-        now_s, done, planned = time.monotonic(), self.done[stage], self.planned[stage]
-        if done == planned or (self.bar.disable and now_s - self.said_s > QUIET_S):
-            elapsed = tqdm.format_interval(now_s - self.started_s)
-            self._say(f"[{elapsed}] {stage}: {done} of {planned} done")
-        if self.done == self.planned:
-            self.bar.close()
-
-    def _say(self, text: str) -> None:
-        tqdm.write(text, sys.stderr)
+    def _show(self, stage: str) -> None:
         self.said_s = time.monotonic()
+        elapsed = timedelta(seconds=round(self.said_s - self.started_s))
+        _say(f"[{elapsed}] {stage}: {self.done[stage]} of {self.planned[stage]} done")
+
+
+def _say(text: str) -> None:
+    sys.stdout.flush()  # so that a log of both streams keeps their order
+    print(text, file=sys.stderr)
 
 
 def headline(report: Path) -> str:
@@ -115,9 +108,9 @@ def main(arguments: list[str]) -> None:
     settings = read_config(Path(asked.configfile[0])) | cli.parse_config(asked.config)
     results = Path(settings.get("results", Config.model_fields["results"].default)).expanduser()
     if set(asked.targets) <= {"all"} and (report := results / "report.html").exists():
-        print(f"\n{headline(report)}\n\nReport: {report}", file=sys.stderr)
+        _say(f"\n{headline(report)}\nReport: {report}")
     elif "scores" in asked.targets:
-        print("Scores:", *sorted(results.glob("*/scores.tsv")), file=sys.stderr)
+        _say(f"Scores: {' '.join(map(str, sorted(results.glob('*/scores.tsv'))))}")
 
 
 if __name__ == "__main__":

@@ -27,8 +27,11 @@ def run(tmp_path):
 
 def test_a_run_shows_its_stages_and_ends_with_the_headline(run):
     lines = [line.partition("] ")[2] or line for line in run().stderr.splitlines() if line]
-    ending = ["a & b is best", "Report: out/report.html"]
-    assert lines == ["Training: 3 of 3 done", "Report: 1 of 1 done", *ending]
+    assert lines == [
+        *("Training: 0 of 3 done", "Training: 3 of 3 done"),
+        *("Report: 0 of 1 done", "Report: 1 of 1 done"),
+        *("a & b is best", "Report: out/report.html"),
+    ]
 
 
 def test_a_failed_run_names_the_log_and_gives_no_headline(run, tmp_path):
