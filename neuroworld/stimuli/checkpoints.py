@@ -71,10 +71,12 @@ def with_inputs(features: Any) -> Any:
     """
 
     def completed(modality: str, given: Any) -> Any:
-        if not isinstance(given, dict) or "input" in given:
+        if isinstance(given, dict) and "input" in given:
             return given
-        if not isinstance(name := given.get("checkpoint"), str) or not name:
-            raise InputError(f"{_setting(modality)} is missing. Name a checkpoint there.")
+        if not isinstance(name := isinstance(given, dict) and given.get("checkpoint"), str):
+            raise InputError(
+                f"{_setting(modality)} is missing. Write `{modality}: {{checkpoint: NAME}}`."
+            )
         return given | {"input": family_of(modality, config_folder(modality, name)).input}
 
     if not (isinstance(features, dict) and isinstance(extra := features.get("extra"), dict)):
@@ -95,9 +97,10 @@ def family_of(modality: str, folder: Path) -> Family:
     if family := FAMILIES.get(kind := str(config.get("model_type"))):
         return family
     masked = any(name.endswith("MaskedLM") for name in config.get("architectures") or ())
-    if "vocab_size" not in (config.get("text_config") or config):
+    like_bert = "type_vocab_size" in config and not config.get("is_decoder")
+    if "vocab_size" not in (config.get("text_config") or config) or "conv_dim" in config:
         fault = "whose family is not supported"
-    elif masked or config.get("is_encoder_decoder"):
+    elif masked or like_bert or config.get("is_encoder_decoder"):
         fault = "which reads both ways, so that later words would change earlier features"
     else:
         return LANGUAGE

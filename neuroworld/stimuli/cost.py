@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from transformers import AutoConfig
 
 from neuroworld.hardware import backbone_device, choose_dtype
@@ -22,7 +23,7 @@ def extraction_s(
 ) -> tuple[dict[str, float], str]:
     """Seconds for each backbone's pass over that much film, and the device.
 
-    One transformer layer of the backbone's width is timed, and scaled by the count of operations.
+    The work of one layer of the backbone's width is timed, and scaled by the count of operations.
     """
     device, seconds = backbone_device(compute), {}
     for name in film_s:
@@ -64,12 +65,13 @@ def _flop(width: int, tokens: int) -> float:
 @torch.inference_mode()
 def _flop_per_s(width: int, tokens: int, device: torch.device, dtype: torch.dtype) -> float:
     heads, most = -(-min(width, 2048) // 64), BATCH_TOKENS[device.type]
-    width, tokens = 64 * heads, min(tokens, most)
-    layer = torch.nn.TransformerEncoderLayer(width, heads, 4 * width, 0.0, "gelu", batch_first=True)
-    layer, times_s = layer.to(device, dtype), []
+    width, tokens, times_s = 64 * heads, min(tokens, most), []
     states = torch.randn(most // tokens, tokens, width).to(device, dtype)
+    weights = torch.randn(12 * width, width).to(device, dtype) / width**0.5
     for _ in range(3):  # the first call loads kernels
         start_s = time.perf_counter()
-        layer(states).sum().item()
+        parts = F.linear(F.layer_norm(states, [width]), weights).unflatten(2, (12, heads, 64))
+        mixed = F.scaled_dot_product_attention(*parts[:, :, :3].permute(2, 0, 3, 1, 4))
+        (mixed.sum() + F.gelu(parts[:, :, 3:7]).sum()).item()
         times_s.append(time.perf_counter() - start_s)
     return len(states) * _flop(width, tokens) / min(times_s)

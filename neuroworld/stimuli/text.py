@@ -19,7 +19,6 @@ from neuroworld.stimuli.transcripts import word_content
 # The most tokens that a model reads. Past the last, Phi-3 rescales even the earlier positions.
 LENGTH_KEYS = ("max_position_embeddings", "max_seq_len", "original_max_position_embeddings")
 LEAK_SHARE = 0.01  # of the change in later states; a mixture of experts rounds differently
-MANY = 10**9
 
 
 class Encoder:
@@ -43,9 +42,10 @@ class Encoder:
         # and where one starts depends only on words that have been read.
         context, start, known = self.settings.context_words, 0, 0
         while known < len(words):
-            ids, owners = self._tokens(words[start : start + 2 * context])
-            stop = start + (count := min(len(words) - start, 2 * context, self._fitting(owners)))
-            if stop <= known:
+            ids, owners = self._tokens(offered := words[start : start + 2 * context])
+            lengths = owners.bincount(minlength=len(offered))
+            count = int((lengths.cumsum(0) <= self.room).sum())
+            if (stop := start + count) <= known:
                 raise InputError(
                     f"{stimulus.transcript} has a word, '{words[known][:40]}', that is too long "
                     f"for {self.model.name_or_path}. Put spaces in it, or remove it."
@@ -53,8 +53,9 @@ class Encoder:
             ids, owners = ids[owners < count], owners[owners < count]
             vectors = self._pooled(ids, owners, count)[known - start :]
             values.index_add_(0, torch.tensor(word_rows[known:stop]), vectors)
-            within_half = count - self._fitting(count - 1 - owners.flip(0), share=0.5)
-            start, known = max(stop - context, start + max(within_half, 0)), stop
+            in_half = int((lengths[:count].flip(0).cumsum(0) <= self.room / 2).sum())
+            kept = min(context, count if count == len(offered) else in_half)
+            start, known = stop - kept, stop
         return Features(values.numpy(), HZ, past_only=True)
 
     def word_vectors(self, words: list[str]) -> Tensor:
@@ -68,12 +69,7 @@ class Encoder:
         )
         word_ends = np.cumsum([len(word) + 1 for word in words]) - 1
         owners = np.searchsorted(word_ends, [end for _, end in text["offset_mapping"]])
-        return torch.tensor(text["input_ids"], dtype=torch.long), torch.tensor(owners)
-
-    def _fitting(self, owners: Tensor, share: float = 1.0) -> int:
-        """How many of the first words fit whole in a share of the model's room."""
-        room = self.room * share
-        return int(owners[int(room)]) if len(owners) > room else MANY
+        return torch.tensor(text["input_ids"], dtype=torch.long), torch.tensor(owners).long()
 
     @torch.inference_mode()
     def _pooled(self, ids: Tensor, owners: Tensor, words: int) -> Tensor:
