@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from transformers import AutoConfig
 
+from neuroworld.artefacts.features import HZ
 from neuroworld.hardware import backbone_device, choose_dtype
 from neuroworld.settings import Compute
 from neuroworld.stimuli.backbone import BATCH_TOKENS
@@ -38,7 +39,9 @@ def extraction_s(
         # A conformer's layer has twice the weights; wav2vec's convolutions add half to the work.
         more = 2 if config.model_type == "wav2vec2-bert" else 1 + hasattr(config, "conv_dim") / 2
         flop = film_s[name] * calls_hz * config.num_hidden_layers * more * _flop(width, tokens)
-        seconds[name] = flop / _flop_per_s(width, tokens, device, choose_dtype(compute, device))
+        exact = hasattr(config, "conv_dim") and compute.precision == "auto"  # see waveforms.py
+        dtype = torch.float32 if exact else choose_dtype(compute, device)
+        seconds[name] = flop / _flop_per_s(width, tokens, device, dtype)
     return seconds, torch.cuda.get_device_name() if device.type == "cuda" else device.type.upper()
 
 
@@ -49,8 +52,9 @@ def _calls(settings: Video | Audio | Text, config: Any) -> tuple[int, float]:
     if isinstance(settings, Audio):
         if settings.mode == "tribe":
             return 60 * SOUND_TOKENS_HZ, 1 / 60
-        own = round(settings.window_s * SOUND_TOKENS_HZ)
-        return getattr(config, "max_source_positions", own), 2  # Whisper pads every window
+        if config.model_type == "whisper":  # which pads every window
+            return config.max_source_positions, HZ
+        return round(settings.window_s * SOUND_TOKENS_HZ), HZ
     if config.model_type == "vjepa2":
         return settings.frames // 2 * (settings.size_px // config.patch_size) ** 2, settings.hz
     side_px = 224 if "dinov2" in config.model_type else config.image_size  # as its processor crops

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AutoFeatureExtractor
+from transformers import AutoConfig, AutoFeatureExtractor
 
 from neuroworld.artefacts.features import HZ, Features, row_count
 from neuroworld.artefacts.rows import Stimulus
@@ -26,6 +26,12 @@ WHISPER_STRIDE = 320  # samples from one token to the next
 
 class Encoder:
     def __init__(self, folder: Path, settings: Audio, compute: Compute) -> None:
+        if (
+            compute.precision == "auto"
+            and not AutoConfig.from_pretrained(folder).is_encoder_decoder
+        ):
+            # In bfloat16, some of wav2vec 2.0's windows fall to a cosine of 0.98.
+            compute = compute.model_copy(update={"precision": "float32"})
         model = load_model(folder, compute)
         self.model = model.encoder if model.config.is_encoder_decoder else model
         self.extractor = AutoFeatureExtractor.from_pretrained(folder, local_files_only=True)

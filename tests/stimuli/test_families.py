@@ -113,6 +113,15 @@ def test_a_setting_that_a_family_cannot_heed_is_refused(extract, tmp_path):
             extract(section, sound)
 
 
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [("hubert", torch.float32), ("whisper", torch.bfloat16)]
+)
+def test_only_whisper_hears_in_bfloat16_by_default(tmp_path, monkeypatch, kind, dtype):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    extractor = extractor_of(tiny_family(kind, tmp_path), Compute(device="cpu"), tmp_path)
+    assert extractor.encoder.dtype == dtype
+
+
 def test_the_word_rate_counts_words_where_they_end(extract, tmp_path):
     (table := tmp_path / "a.tsv").write_text(
         "word\tonset\tend\na\t0\t0.2\nb\t0.2\t0.5\nc\t1\t1.6\n"
