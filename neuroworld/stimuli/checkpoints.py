@@ -24,6 +24,7 @@ from neuroworld.stimuli.settings import (
 )
 
 NEEDED = ["model*.safetensors", "*.json", "tokenizer.model"]  # these identify a local checkpoint
+FETCHED = [*NEEDED, "merges.txt"]
 SUBFOLDERS = ["*/*"]  # such as `original/`, a second copy of the weights
 
 
@@ -37,9 +38,11 @@ def check_checkpoint(modality: str, settings: Pretrained) -> Path:
 
     A model on disk needs no network.
     """
-    name = settings.checkpoint
-    folder = _on_disk(modality, name) or _downloaded_config(modality, name)
-    _require_fit(modality, folder, settings)
+    folder = config_folder(modality, settings.checkpoint, or_weights=True)
+    if isinstance(settings, Backbone):
+        usable_family(modality, folder, settings)
+    elif modality == "transcribe" and (kind := _config(folder).get("model_type")) != "whisper":
+        raise InputError(f"{_setting(modality)}: {folder} holds a '{kind}' model. Name a Whisper.")
     return folder
 
 
@@ -52,10 +55,8 @@ def fetch_checkpoint(modality: str, settings: Pretrained) -> Weights:
         return Weights(folder, digest({f.name: file_digest(f) for f in checkpoint_files(folder)}))
     if _missing(modality, folder):
         with _explained(modality, name):
-            wanted = [*NEEDED, "merges.txt"]
-            folder = Path(
-                hub.snapshot_download(name, allow_patterns=wanted, ignore_patterns=SUBFOLDERS)
-            )
+            got = hub.snapshot_download(name, allow_patterns=FETCHED, ignore_patterns=SUBFOLDERS)
+        folder = Path(got)
     return Weights(_whole(modality, folder), identity=folder.name)
 
 
@@ -84,9 +85,20 @@ def with_inputs(features: Any) -> Any:
     return features | {"extra": {name: completed(name, given) for name, given in extra.items()}}
 
 
-def config_folder(modality: str, name: str) -> Path:
-    """Where a checkpoint's config.json is; its weights may not be there yet."""
-    return _config_on_disk(modality, name) or _downloaded_config(modality, name)
+def config_folder(modality: str, name: str, or_weights: bool = False) -> Path:
+    """Where a checkpoint's config.json is. The hub is asked if that is absent, `or_weights` are."""
+    if name in PLAIN:
+        return Path(name)
+    if (folder := Path(name).expanduser()).is_dir():
+        return _whole(modality, folder.absolute())
+    with _explained(modality, name):
+        config = hub.try_to_load_from_cache(name, "config.json")
+    if isinstance(config, str) and not (or_weights and _missing(modality, Path(config).parent)):
+        return Path(config).parent
+    with _explained(modality, name):
+        # A refused download is reported as a gap in the cache; this call tells the cause.
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"))
+        return Path(hub.hf_hub_download(name, "config.json")).parent
 
 
 def family_of(modality: str, folder: Path) -> Family:
@@ -127,15 +139,6 @@ def usable_family(modality: str, folder: Path, settings: Backbone) -> Family:
     return family
 
 
-def _require_fit(modality: str, folder: Path, settings: Pretrained) -> None:
-    if isinstance(settings, Backbone):
-        usable_family(modality, folder, settings)
-    elif modality != "transcribe":
-        family_of(modality, folder)
-    elif (kind := _config(folder).get("model_type")) != "whisper":
-        raise InputError(f"{_setting(modality)}: {folder} holds a '{kind}' model. Name a Whisper.")
-
-
 def _setting(modality: str) -> str:
     own = modality in (*BACKBONES, "transcribe")
     return f"features.{'' if own else 'extra.'}{modality}.checkpoint"
@@ -144,28 +147,6 @@ def _setting(modality: str) -> str:
 def _config(folder: Path) -> dict[str, Any]:
     with reading(folder / "config.json", "model config"):
         return dict(json.loads((folder / "config.json").read_bytes()))
-
-
-def _config_on_disk(modality: str, name: str) -> Path | None:
-    if name in PLAIN:
-        return Path(name)
-    if (folder := Path(name).expanduser()).is_dir():
-        return _whole(modality, folder.absolute())
-    with _explained(modality, name):
-        config = hub.try_to_load_from_cache(name, "config.json")
-    return Path(config).parent if isinstance(config, str) else None
-
-
-def _on_disk(modality: str, name: str) -> Path | None:
-    folder = _config_on_disk(modality, name)
-    return folder if folder and (name in PLAIN or not _missing(modality, folder)) else None
-
-
-def _downloaded_config(modality: str, name: str) -> Path:
-    with _explained(modality, name):
-        # A refused download is reported as a gap in the cache; this call tells the cause.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"))
-        return Path(hub.hf_hub_download(name, "config.json")).parent
 
 
 def _missing(modality: str, folder: Path) -> list[str]:

@@ -7,7 +7,7 @@ the code differs, one stimulus is extracted again; if it matches, the older code
 import logging
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -154,7 +154,12 @@ class Extractor:
         return encoder
 
     def _extract(self, stimulus: Stimulus) -> Features:
-        with nullcontext() if self.plain else self._explained_memory():
+        with ExitStack() as stack:
+            if not self.plain:
+                from neuroworld.hardware import gpu_memory  # plain or cached features need no torch
+
+                remedy = f"give '{self.modality}' a smaller checkpoint or a shorter context"
+                stack.enter_context(gpu_memory(f"run {self.settings.checkpoint}", remedy))
             features: Features = self.encoder(stimulus)
         if not np.isfinite(features.values).all():
             raise InputError(
@@ -163,12 +168,6 @@ class Extractor:
             )
         log.info("Extracted %s of %s", self.modality, stimulus.name)
         return features
-
-    def _explained_memory(self) -> AbstractContextManager[None]:
-        from neuroworld.hardware import gpu_memory  # plain or cached features need no torch
-
-        remedy = f"give '{self.modality}' a smaller checkpoint or a shorter context"
-        return gpu_memory(f"run {self.settings.checkpoint}", remedy)
 
 
 class CacheFolder:

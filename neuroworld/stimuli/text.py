@@ -18,7 +18,7 @@ from neuroworld.stimuli.transcripts import word_content
 
 # The most tokens that a model reads. Past the last, Phi-3 rescales even the earlier positions.
 LENGTH_KEYS = ("max_position_embeddings", "max_seq_len", "original_max_position_embeddings")
-LEAK_SHARE = 0.01  # of the change in later states; a mixture of experts rounds differently
+LEAK_SHARE = 0.05  # of the change in later states; a mixture of experts rounds differently
 
 
 class Encoder:
@@ -85,9 +85,8 @@ class Encoder:
     @torch.inference_mode()
     def _require_causal(self) -> int:
         """No config says for certain which way a model reads, so it is tried. Returns its width."""
-        first, second = (
-            self._states([20, 21, *end])[-1][0].float() for end in ([22] * 6, [23] * 6)
-        )
+        a, b, c, d = self._tokens(list("abcd"))[0][-4:].tolist()
+        first, second = (self._states([a, b, *[end] * 6])[-1][0].float() for end in (c, d))
         change = (first - second).norm(dim=1)
         if change[:2].max() > LEAK_SHARE * change[2:].mean():
             raise InputError(

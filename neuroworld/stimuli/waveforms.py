@@ -26,14 +26,12 @@ WHISPER_STRIDE = 320  # samples from one token to the next
 
 class Encoder:
     def __init__(self, folder: Path, settings: Audio, compute: Compute) -> None:
-        if (
-            compute.precision == "auto"
-            and not AutoConfig.from_pretrained(folder).is_encoder_decoder
-        ):
+        is_whisper = AutoConfig.from_pretrained(folder).model_type == "whisper"
+        if compute.precision == "auto" and not is_whisper:
             # In bfloat16, some of wav2vec 2.0's windows fall to a cosine of 0.98.
             compute = compute.model_copy(update={"precision": "float32"})
         model = load_model(folder, compute)
-        self.model = model.encoder if model.config.is_encoder_decoder else model
+        self.model = model.encoder if is_whisper else model
         self.extractor = AutoFeatureExtractor.from_pretrained(folder, local_files_only=True)
         self.settings, self.dtype = settings, model.dtype
         self.depth = model.config.num_hidden_layers

@@ -236,12 +236,9 @@ def _lacking(model: Bundle, stimulus: Stimulus, name: str) -> str | None:
     elif name in made_from(model, "video"):
         found, remedy = bool(stimulus.video), "Give a movie with pictures"
     else:
-        found, remedy = (
-            any(probe(p).audio_tracks for p in stimulus.audio),
-            "Give a movie with sound",
-        )
-        if name in made_from(model, "text"):
-            found, remedy = found or bool(stimulus.transcript), "Give --transcript FILE"
+        found = any(probe(path).audio_tracks for path in stimulus.audio)
+        found |= (words := name in made_from(model, "text")) and bool(stimulus.transcript)
+        remedy = "Give --transcript FILE" if words else "Give a movie with sound"
     lacks = f"The model was trained with {name}, which '{stimulus.name}' lacks."
     return None if found else f"{lacks} {remedy}, or go --without {name}."
 
