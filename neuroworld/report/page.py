@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -108,12 +109,10 @@ def _in_words(table: pd.DataFrame) -> pd.DataFrame:
 
 def _by_column(table: pd.DataFrame) -> pd.DataFrame:
     """Turned on its side, since data sets are few and their properties many."""
-    table = _in_words(
-        table.set_index("dataset").round(2).replace({"modalities": {r"\+": ", "}}, regex=True)
-    )
-    return table.T.map(
-        lambda value: f"{value:g}" if isinstance(value, float) else value
-    ).reset_index(names="")
+    table = table.set_index("dataset").replace({"modalities": {r"\+": ", "}}, regex=True)
+    turned = _in_words(table.round(2).dropna(axis=1, how="all")).T
+    text = turned.map(lambda v: f"{v:g}" if isinstance(v, float) else v, "ignore")
+    return text.reset_index(names="")
 
 
 def _ranked(table: pd.DataFrame) -> pd.DataFrame:
@@ -147,7 +146,7 @@ def _cell(value: Any) -> str:
 
 def _code(text: str) -> Markup:
     """Escape a sentence, and set what it has in backticks as code."""
-    parts = enumerate(text.split("`"))
+    parts = enumerate(re.sub(r"(?<=\d,) (?=\S+])", "\N{NO-BREAK SPACE}", text).split("`"))
     return Markup().join(
         Markup("<code>{}</code>").format(p) if i % 2 else escape(p) for i, p in parts
     )

@@ -51,7 +51,7 @@ def maps(
         parcels, painted = painted_parcels(name, figures[name])
         values = parcels["value"].map("{:.3f}".format, "ignore").astype("str")
         values += parcels["q"].map(", q = {:.2g}".format, "ignore").astype("str").fillna("")
-        note = tally(parcels).replace(" (outlined)", "")
+        note = tally(parcels).replace(" (outlined)", "") + "."
         layers.append(_layer(MAPS[name][0], painted, values, names.index) | {"note": note})
     if (table := figures.get("mosaic")) is not None:
         winners = table[table["wins"]].set_index("id")["modality"]
