@@ -29,6 +29,7 @@ LAYOUTS = {  # each is the module of that name in this package; a folder has the
     "algonauts": Layout(("tasks",), marks=("fmri/sub-*/func/*.h5",)),
     "cinebrain": Layout(("space",), marks=("videos/00????.mp4", "clips/00????.mp4")),
     "studyforrest": Layout(needs_root=False, marks=("studyforrest-data-aggregate",)),
+    "alice": Layout(needs_root=False, marks=("brain-data/syntax-in-rnng",)),
     "fmriprep": Layout(
         ("space", "slice_time_s", "tasks", "bids", "stimuli"),
         marks=("sub-*/func/*_desc-*", "sub-*/ses-*/func/*_desc-*"),
