@@ -11,6 +11,7 @@ import huggingface_hub as hub
 from neuroworld.artefacts.store import digest, file_digest
 from neuroworld.artefacts.weights import Weights, write_weights
 from neuroworld.errors import InputError, reading
+from neuroworld.settings import suggest
 from neuroworld.stimuli.settings import (
     BACKBONES,
     FAMILIES,
@@ -91,6 +92,8 @@ def config_folder(modality: str, name: str, or_weights: bool = False) -> Path:
         return Path(name)
     if (folder := Path(name).expanduser()).is_dir():
         return _whole(modality, folder.absolute())
+    if name.startswith("plain") and "/" not in name:
+        raise InputError(f"{_setting(modality)}: there is no '{name}': {suggest(name, PLAIN)}")
     with _explained(modality, name):
         config = hub.try_to_load_from_cache(name, "config.json")
     if isinstance(config, str) and not (or_weights and _missing(modality, Path(config).parent)):

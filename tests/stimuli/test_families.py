@@ -173,6 +173,7 @@ def test_the_same_checkpoint_keeps_its_sections_settings_and_shares_its_pass(sec
         ({"text": {"checkpoint": "plain-text"}}, "cannot name a further backbone"),
         ({"a+b": {"checkpoint": "plain-text"}}, "cannot name a further backbone"),
         ({"a": {"checkpont": "plain-text"}}, r"extra\.a\.checkpoint is missing"),
+        ({"a": {"checkpoint": "plain_text"}}, "did you mean 'plain-text'"),
         ({"a": "plain-text"}, r"extra\.a\.checkpoint is missing"),
         ({"a": {"checkpoint": "plain-text", "layer": [0, 1]}}, "did you mean 'layers'"),
     ],
