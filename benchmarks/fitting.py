@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from neuroworld.artefacts.parts import Parts
 from neuroworld.artefacts.rows import Partition
 from neuroworld.artefacts.samples import Samples, read_samples
@@ -52,10 +50,6 @@ def pearson(
 
 def score(model: Forecaster, samples: Samples, horizon: int = 20, prefix_tr: int = 1) -> float:
     return pearson(model, samples, horizon, prefix_tr).mean().item()
-
-
-def rollout_draws(model: Forecaster, samples: Samples) -> np.ndarray:
-    return pearson(model, samples).mean()
 
 
 def paired_difference(first: Parts, second: Parts) -> str:

@@ -10,7 +10,7 @@ from scipy.stats import gamma
 from neuroworld.artefacts.rows import PARTITIONS, Partition
 from neuroworld.artefacts.samples import Samples, Segment, StudyInfo
 
-SOURCES, CAUSES = 12, 8
+SOURCES = 12
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Study:
     volumes: int = 121
     tr_s: float = 1.5
     seed: int = 0
+    causes: int = 8  # which the features mix; with many, no few components hold the signal
 
 
 def simulate(study: Study) -> dict[Partition, Samples]:
@@ -47,7 +48,8 @@ def simulate(study: Study) -> dict[Partition, Samples]:
 
 def _side(side: str, runs: int, info: StudyInfo, brain: "_Brain") -> Samples:
     study, rng = brain.study, brain.rng
-    causes = lfilter([0.87], [1, -0.5], rng.standard_normal((runs, study.volumes, CAUSES)), axis=1)
+    shocks = rng.standard_normal((runs, study.volumes, study.causes))
+    causes = lfilter([0.87], [1, -0.5], shocks, axis=1)
     stimulus = np.zeros((1 + runs * study.volumes, study.features), np.float16)
     for run, own in enumerate(causes):
         noise = 0.1 * rng.standard_normal((study.volumes, study.features), np.float32)
@@ -81,8 +83,8 @@ def _side(side: str, runs: int, info: StudyInfo, brain: "_Brain") -> Samples:
 class _Brain:
     def __init__(self, study: Study, rng: np.random.Generator) -> None:
         self.study, self.rng = study, rng
-        self.to_features = rng.standard_normal((CAUSES, study.features)) / CAUSES**0.5
-        self.tuning = rng.standard_normal((3, CAUSES, SOURCES)) / CAUSES**0.5
+        self.to_features = rng.standard_normal((study.causes, study.features)) / study.causes**0.5
+        self.tuning = rng.standard_normal((3, study.causes, SOURCES)) / study.causes**0.5
         turns = rng.standard_normal((2, SOURCES, SOURCES)) / SOURCES**0.5
         self.turns = [0.85 * np.linalg.svd(np.eye(SOURCES) + 0.6 * t)[0] for t in turns]
         self.turns = [0.55 * np.eye(SOURCES) + 0.4 * turn for turn in self.turns]

@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from torch import Tensor, nn
 
 from neuroworld.artefacts.samples import StudyInfo
-from neuroworld.linear.dynamics import LatentDynamics, OwnDynamics, Series
+from neuroworld.linear.dynamics import Judge, LatentDynamics, OwnDynamics, Series
 from neuroworld.linear.lags import autocorrelation
 from neuroworld.linear.response import Run, Runs, StimulusResponse
 from neuroworld.linear.settings import CoreSettings
 from neuroworld.training.corpus import Corpus, Query
 
-OWN_VOLUMES, SHARED_VOLUMES = 20_000, 60_000  # for what all subjects share; more only cost time
+OWN_VOLUMES, SHARED_VOLUMES = 12_000, 45_000  # for what all subjects share; more only cost time
 
 Encode = Callable[[Tensor], Tensor]  # (..., parcels) to (..., latents)
-Judge = tuple[Sequence[int], Callable[[], float]]  # some subjects, and their error on `val`
 
 
 class Core(nn.Module):

@@ -1,7 +1,7 @@
 """Autoregressions: of each series on its own past, and of all the latents on each other's."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,18 @@ POWER_STEPS, MAX_RATE = 50, 0.995  # per step, so that a rollout of any length s
 
 Series = tuple[Tensor, Tensor]  # one run: (T, width) values, and (T,) 1 where they are valid
 Viewer = Callable[[int], Iterable[Series]]  # a subject's runs
+
+
+class Judge(NamedTuple):
+    subjects: Sequence[int]
+    error: Callable[[], float]  # of those subjects on `val`, under the weights as they stand
+
+    def best(self, penalties: Sequence[float], fit: Callable[[float], None]) -> float:
+        def error(penalty: float) -> float:
+            fit(penalty)
+            return self.error()
+
+        return best_penalty(penalties, error)
 
 
 class OwnDynamics(nn.Module):
@@ -91,57 +103,50 @@ class LatentDynamics(nn.Module):
         return maps
 
     def fit(
-        self,
-        subjects: Sequence[int],
-        runs: Viewer,
-        stride: int,
-        own: Tensor,
-        judge: tuple[Sequence[int], Callable[[], float]] | None,
+        self, subjects: Sequence[int], runs: Viewer, stride: int, own: Tensor, judge: Judge | None
     ) -> None:
         """Fit the shared maps, shrunk towards the maps `own` of `OwnDynamics`, then corrections.
 
-        The shared maps see every `stride`-th volume. `judge` has some subjects, and their error on
-        `val` under the present maps. Without it, the penalties stay as they were chosen.
+        The shared maps see every `stride`-th volume. With no `judge`, the penalties stay as they
+        were chosen.
         """
         windows = (window for subject in subjects for window in self._windows(runs(subject)))
         pooled = Moments.of((x[::stride], y[::stride], w[::stride]) for x, y, w in windows)
-        latents, priors = pooled.xy.shape[1], []
-        for order, weights in enumerate(self.shared, 1):
-            prior = own[order - 1, :order].diag_embed().flatten(0, 1) if order <= len(own) else 0
-            priors.append(prior := torch.zeros_like(weights) + prior)
+        latents, priors = pooled.xy.shape[1], [torch.zeros_like(weights) for weights in self.shared]
+        for order, (prior, scalars) in enumerate(zip(priors, own, strict=False), 1):
+            prior.copy_(scalars[:order].diag_embed().flatten(0, 1))
         left = [_first_lags(pooled, len(prior)).around(prior) for prior in priors]
 
         def share(penalty: float) -> None:
             for weights, prior, moments in zip(self.shared, priors, left, strict=True):
                 weights.copy_(prior + moments.solve(penalty * _ages(prior, latents)))
-            rate = self._growth_rates(None).clamp(min=MAX_RATE)
-            self.shared[-1].mul_((MAX_RATE / rate) ** _ages(prior, latents, 1)[:, None])
+            slowed = MAX_RATE / self._growth_rates(None).clamp(min=MAX_RATE)
+            self.shared[-1].mul_(slowed ** _ages(priors[-1], latents, power=1)[:, None])
 
         def personalise(penalty: float) -> None:
-            for subject, moments in sample.items():
+            for subject, moments in judged.items():
                 self._correct(subject, moments, penalty)
 
-        def judged(fit: Callable[[float], None], penalty: float) -> float:
-            fit(penalty)
-            return judge[1]() if judge else 0.0
-
-        personal = subjects if len(self.personal) and len(subjects) > 1 else []
         # Penalties are in volumes of prior evidence, so a subject with less data is shrunk more.
         options = [latents * size for size in half_decades(-3, 5)]
+        personal = subjects if len(self.personal) and len(subjects) > 1 else []
         if judge:
-            self.shared_penalty = best_penalty(options, partial(judged, share))
+            self.shared_penalty = judge.best(options, share)
         share(self.shared_penalty)
+        judged = {s: self._unexplained(runs(s)) for s in personal if judge and s in judge.subjects}
         if judge:
-            sample = {s: self._unexplained(runs(s)) for s in judge[0] if s in personal}
-            self.penalty.fill_(best_penalty(options, partial(judged, personalise)))
-        self.add_subjects(personal, runs)
+            self.penalty.fill_(judge.best(options, personalise))
+        self.add_subjects(personal, runs, judged)
 
-    def add_subjects(self, subjects: Sequence[int], runs: Viewer) -> None:
+    def add_subjects(
+        self, subjects: Sequence[int], runs: Viewer, known: Mapping[int, list[Moments]] = {}
+    ) -> None:
         """Fit their corrections, and weaken any that would make a rollout diverge."""
         if not len(self.personal):
             return
         for subject in subjects:
-            self._correct(subject, self._unexplained(runs(subject)), self.penalty)
+            left = known.get(subject) or self._unexplained(runs(subject))
+            self._correct(subject, left, self.penalty)
         iterated = [self.personal[-1](subject) for subject in subjects]
         for factor in (0.5, 0.5, 0.5, 0.0):
             rates = self._growth_rates(torch.stack(iterated)).tolist() if iterated else []

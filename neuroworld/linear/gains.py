@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 BAND_ENDS = (1, 2, 4, 8, 16, 32)  # the last band has all later steps
 PREFIXES = (1, 2, 4, 8)  # any other has the gains of the next shorter one
-PRIOR_VOLUMES = 100.0  # what the starting gains are worth, in volumes of `val`
+PRIOR_VOLUMES = 5.0  # what the starting gains are worth, in volumes of `val`
 
 
 class StepGains(nn.Module):
@@ -42,7 +42,7 @@ class StepGains(nn.Module):
         # The prior is weighed against the error that no blend can remove.
         best = torch.linalg.solve(gram + (1e-6 * energy + 1e-9)[:, None, None] * identity, cross)
         noise = (energy - (best * cross).sum(1)).clamp(min=0)
-        penalty = (noise * PRIOR_VOLUMES / volumes / 10 + 1e-6 * energy + 1e-9)[:, None]
+        penalty = (noise * PRIOR_VOLUMES / volumes + 1e-6 * energy + 1e-9)[:, None]
         solved = torch.linalg.solve(gram + penalty[..., None] * identity, cross + penalty * start)
         self.values[PREFIXES.index(known)] = solved.float()
 

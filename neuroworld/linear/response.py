@@ -13,11 +13,12 @@ from neuroworld.linear import lags
 from neuroworld.linear.banded import FOLDS, MeanResponse, cross_validated
 from neuroworld.linear.ridge import Moments, best_penalty, half_decades
 from neuroworld.linear.settings import CoreSettings
+from neuroworld.samples.streams import automatic_components
 from neuroworld.training.corpus import Corpus, Query
 from neuroworld.training.layers import PerSubject
 
 PEAKS_S = (2.0, 4.0, 6.0, 9.0, 14.0, 22.0, 34.0)
-NARROW = 64  # a lone layer group of up to this many columns is taken for features with meanings
+NARROW = 64  # a lone layer group of fewer columns is taken for features with meanings
 FILM_S_PER_LEARNT_AXIS, MAX_LEARNT, MAX_LEARNT_IN_ALL = 300.0, 96, 576
 HEMODYNAMIC_PEAK_S = 5.0
 JUDGED_SUBJECTS = 32  # enough to choose a penalty
@@ -41,7 +42,8 @@ class Band(NamedTuple):
 def bands_of(info: StudyInfo, latents: int, settings: CoreSettings) -> Iterator[Band]:
     every_group = sum(groups for groups, _ in info.modalities.values())
     for name, (groups, width) in info.modalities.items() if settings.stimulus_axes else ():
-        narrow = groups == 1 and width <= NARROW
+        # Principal components are not narrow: their size on held-out film is not that on `train`.
+        narrow = groups == 1 and width < min(NARROW, automatic_components(info.train_film_s))
         principal = width if narrow else min(width, settings.stimulus_axes)
         wanted = int(info.train_film_s / FILM_S_PER_LEARNT_AXIS)
         most = min(width - principal, latents, MAX_LEARNT, MAX_LEARNT_IN_ALL // every_group)

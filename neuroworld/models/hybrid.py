@@ -17,7 +17,7 @@ from neuroworld.training.transformer import AdaLN, Cache, CausalTransformer
 from neuroworld.world.model import LatentModel
 
 # Of `HybridWorld.parts`, before they are fitted: without own autoregressions, and with them.
-PLAIN_GAINS, BLENDED_GAINS = (1.0, 1.0, 0.0, 0.0), (1.0, 0.5, 0.0, 0.0, 0.5, 0.0)
+PLAIN_GAINS, BLENDED_GAINS = (1.0, 1.0, 0.0, 0.0), (1.0, 0.6, 0.2, 0.2)
 
 
 class Actions(NamedTuple):
@@ -114,17 +114,21 @@ class HybridWorld(LatentModel):
     def parts(self, query: Query, actions: Actions) -> list[Tensor]:
         """What the gains blend, each (B, H or 1, latents).
 
-        The rollout's evoked and intrinsic parts. The intrinsic state at the origin and at step 1,
-        which do not decay, and so can carry a run's offset. Then each intrinsic latent's and each
-        measured parcel's own autoregression.
+        The rollout's evoked and intrinsic parts, then the own autoregressions of the intrinsic
+        latents and of the measured parcels. With no `own_lags`, those two are the intrinsic state
+        at the origin and at step 1, which do not decay.
         """
         before, evoked = actions.evoked.tensor_split([query.prefix.shape[1]], 1)
         past, intrinsic = self.encoder(query.prefix) - before, self.iterate(query, actions) - evoked
-        parts = [evoked, intrinsic, past[:, -1:], intrinsic[:, :1]]
-        if self.settings.own_lags:
-            parts.append(self.core.own_latents(past, query.horizon))
-            parts.append(self.encoder(self.core.own_parcels(query.prefix, query.horizon)))
-        return parts
+        if not self.settings.own_lags:
+            return [evoked, intrinsic, past[:, -1:], intrinsic[:, :1]]
+        parcels = self.core.own_parcels(query.prefix, query.horizon)
+        return [
+            evoked,
+            intrinsic,
+            self.core.own_latents(past, query.horizon),
+            self.encoder(parcels),
+        ]
 
     def roll_out(self, query: Query) -> Tensor:
         if not self.step_gains:

@@ -12,7 +12,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from neuroworld.linear.core import Judge
+from neuroworld.linear.dynamics import Judge
 from neuroworld.linear.gains import PREFIXES
 from neuroworld.linear.lags import autocorrelation
 from neuroworld.linear.response import JUDGED_SUBJECTS
@@ -121,7 +121,7 @@ class Model(neuroworld.Model):
             return ldl.prediction_loss(predicted, world.encoder(windows.bold), windows.valid[:, 1:])
 
         def error() -> float:
-            return self._judge(val)[1]() if settings.free_running else self._probe(train, val)[1]
+            return self._judge(val).error() if settings.free_running else self._probe(train, val)[1]
 
         personal = settings.subject_dynamics or settings.subject_responses
         epoch = train.epoch(settings.stride_tr, settings.schedule.batch_size, personal)
@@ -146,7 +146,7 @@ class Model(neuroworld.Model):
 
         count = sum(len(windows.bold) for windows, _ in cases)
         subjects = sorted({windows.query.subject for windows, _ in cases})
-        return subjects, lambda: sum(error(*case) for case in cases) / count
+        return Judge(subjects, lambda: sum(error(*case) for case in cases) / count)
 
     @staticmethod
     def _cases(world: HybridWorld, val: Corpus, steps: int) -> list[tuple[Windows, Actions]]:

@@ -110,12 +110,16 @@ def ready_made(source: Path | np.ndarray | pd.DataFrame, name: Path, hz: float) 
     return Features(values, hz, past_only=False)
 
 
+def automatic_components(film_s: float) -> int:
+    """How many principal components of a layer group that much training film supports."""
+    return max(MIN_COMPONENTS, int(film_s / FILM_S_PER_COMPONENT))
+
+
 def fit_modalities(
     streams: Streams, training: Sequence[tuple[Track, range]], film_s: float, settings: Scaling
 ) -> dict[str, FeatureScaler]:
     """Fit a scaler for each modality on the training bins, which hold `film_s` of film."""
-    automatic = max(MIN_COMPONENTS, int(film_s / FILM_S_PER_COMPONENT))
-    wanted = settings.components
+    automatic, wanted = automatic_components(film_s), settings.components
     components = automatic if wanted == "auto" else None if wanted == "all" else wanted
     stride, scalers = max(1, -(-sum(len(bins) for _, bins in training) // SCALER_BINS)), {}
     for modality, by_stimulus in sorted(streams.items()):
