@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,12 @@ def read(settings: Dataset, folder: Path, faults: list[str]) -> Tables:
             f"root: these upstream files are not there: {listing(missing, 5)}. Point `root` at the "
             "folder that holds `brain-data`, or remove it to download them."
         )
-    same = {"run": "1", "stimulus": "alice", "tr_s": TR_S, "duration_s": VOLUMES * TR_S}
+    same: dict[str, Any] = {
+        "run": "1",
+        "stimulus": "alice",
+        "tr_s": TR_S,
+        "duration_s": VOLUMES * TR_S,
+    }
     scans = {subject: Scan(bold=(source / f"bold/{subject}.npy",)) for subject in subjects}
     return Tables(
         tuple(Viewing(subject=name, scan=scan, onset_s=0, **same) for name, scan in scans.items()),
