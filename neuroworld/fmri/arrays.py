@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from neuroworld.artefacts.user_table import (
 from neuroworld.errors import InputError, reading
 from neuroworld.fmri.spaces import TEXT_SUFFIXES
 
+CIFTI_CODE = 32  # of its extension to the NIfTI header
 MAX_PARCELS, MAX_VALUES = 10_000, 50_000_000
 COUNTER = r"|unnamed: \d+|index|tr|time.*|onset.*|seconds?|(frame|scan|vol|volume)s?"  # as a header
 CONFOUND = r"(trans|rot)_[xyz].*|framewise_?displacement|(std_)?dvars|global_?signal"
@@ -176,10 +178,24 @@ def _read_hdf5(path: Path, key: str | None, shape_only: bool) -> np.ndarray:
         return np.broadcast_to(np.zeros((), data.dtype), data.shape) if shape_only else data[()]
 
 
+def nibabel_image(path: Path) -> Any:
+    """nibabel 5.5 refuses a CIFTI file whose unused voxel sizes are 0, as some of HCP's are."""
+    import nibabel as nib  # the Snakefile imports this module
+
+    try:
+        return nib.load(path)
+    except nib.spatialimages.HeaderDataError:
+        if not nib.Cifti2Image.path_maybe_image(path)[0]:
+            raise
+    nifti: Any = nib.Nifti2Image.from_filename(path)  # which sets them to 1
+    (header,) = (e.get_content() for e in nifti.header.extensions if e.get_code() == CIFTI_CODE)
+    return nib.Cifti2Image(nifti.dataobj.reshape(nifti.shape[4:]), header, nifti.header)
+
+
 def _read_cifti(path: Path) -> pd.DataFrame:
     from nibabel import cifti2  # the Snakefile imports this module
 
-    image = cifti2.Cifti2Image.from_filename(path)
+    image = nibabel_image(path)
     _check_shape(path, image.shape)
     time, parcels = image.header.get_axis(0), image.header.get_axis(1)
     if not isinstance(time, cifti2.SeriesAxis) or not isinstance(parcels, cifti2.ParcelsAxis):

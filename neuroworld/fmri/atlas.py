@@ -13,7 +13,7 @@ from nibabel.affines import apply_affine
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation, ornt_transform
 
 from neuroworld.errors import InputError, reading
-from neuroworld.fmri.arrays import check_parcel_count
+from neuroworld.fmri.arrays import check_parcel_count, nibabel_image
 from neuroworld.fmri.schaefer import FSLR_VERTICES, fslr_labels, fslr_mesh_paths
 from neuroworld.fmri.spaces import check_left_then_right
 
@@ -121,7 +121,7 @@ def load_image(path: Path) -> Any:
             f"{path} is not in an image format that is read: NIfTI, CIFTI, GIFTI, MGH, Analyze or "
             "AFNI. Convert it to NIfTI, or save parcel series as .npy or .tsv."
         )
-    image: Any = nib.load(path)
+    image = nibabel_image(path)
     if image.get_data_dtype().kind not in "fiu":
         raise InputError(f"{path} holds complex or colour values. Give real numbers.")
     return image

@@ -40,6 +40,13 @@ class Parcellation(Settings):
             raise ValueError(f"'{atlas}' is neither a file nor one of {', '.join(SCHAEFER)}")
         return atlas
 
+    @field_validator("mesh")
+    @classmethod
+    def _existing(cls, mesh: tuple[Path, Path] | None) -> tuple[Path, ...] | None:
+        if absent := [path for path in mesh or () if not path.expanduser().is_file()]:
+            raise ValueError(f"there is no file {absent[0]}. Name a left and a right surface")
+        return mesh and tuple(path.expanduser() for path in mesh)
+
     @property
     def motion_limits(self) -> dict[str, float]:
         """By the column of the confounds table."""

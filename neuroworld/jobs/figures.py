@@ -124,8 +124,7 @@ def in_mni(study: Study) -> bool:
 
 def atlas_place(study: Study) -> dict[str, Any]:
     """What drawing the atlas needs beside its files."""
-    mesh = study.settings.parcellation.mesh or ()
-    return {"in_mni": in_mni(study), "mesh": [path.expanduser() for path in mesh]}
+    return {"in_mni": in_mni(study), "mesh": study.settings.parcellation.mesh or ()}
 
 
 def literature(study: Study) -> str | None:

@@ -2,11 +2,13 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+import neuroworld
 from neuroworld.errors import InputError
 from neuroworld.fmri import geometry
 from neuroworld.fmri.atlas import Atlas, Volume, read_atlas, read_mesh, schaefer_atlas
 from neuroworld.fmri.parcels import parcel_table
 from neuroworld.fmri.settings import AtlasSource
+from tests.fmri.builders import cifti
 
 
 def halves(vertices):
@@ -73,3 +75,14 @@ def test_arrays_may_hold_part_of_their_atlas_but_nothing_else(tmp_path):
     source.labels.write_text("id\n0\n1\n")
     with pytest.raises(InputError, match="lists parcel 0, which the atlas"):
         parcel_table(source)
+
+
+def test_cifti_files_with_no_voxel_sizes_open(tmp_path):
+    brain = nib.cifti2.BrainModelAxis.from_surface([0, 1, 2], 3, "cortex_left")
+    bold = cifti(tmp_path / "a.dtseries.nii", [[1, 3, 7], [2, 6, 9]], brain)
+    atlas = cifti(tmp_path / "b.dscalar.nii", [[1, 1, 2]], brain)
+    for path in (bold, atlas):
+        with path.open("r+b") as file:
+            file.seek(nib.Nifti2Header.template_dtype.fields["pixdim"][1])
+            file.write(bytes(64))
+    assert neuroworld.parcellate(bold, atlas).to_numpy().tolist() == [[2, 7], [4, 9]]
