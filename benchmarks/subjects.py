@@ -70,7 +70,7 @@ def watch(run: psutil.Popen) -> tuple[pd.DataFrame, float]:
                 total_gb += (gb := process.memory_info().rss / 1e9)
                 seen[process.pid] = rule, sum(process.cpu_times()[:2]), max(gb, most_gb)
         peak_gb = max(peak_gb, total_gb)
-        time.sleep(0.1)
+        time.sleep(0.25)
     return pd.DataFrame(seen.values(), columns=["rule", "cpu_s", "gb"]), peak_gb
 
 

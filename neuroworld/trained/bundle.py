@@ -1,5 +1,6 @@
 """A fitted forecaster with its scalers, intervals and atlas, and the folder that stores them."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -45,7 +46,7 @@ DESCRIPTION = "model.json"  # written last, so a folder that has it is whole
 # Forecast intervals are sized by held-out errors, for each parcel and step ahead.
 PREFIXES = (0, 1, 2, 4)  # more volumes than these narrow an interval very little
 STEPS = 20  # as many again are rolled out, and pooled to stand for all later steps
-ROLLOUTS, QUANTILE_VALUES = 600, 100_000
+ROLLOUTS, SUBJECTS, QUANTILE_VALUES = 600, 50, 100_000
 LEVELS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, 0.99)
 
 
@@ -229,18 +230,23 @@ def calibrate(held_out: Sequence[tuple[Forecaster, Samples]]) -> Calibration:
     The scale is each parcel's own. The shape of the errors is shared, but not assumed normal.
     """
 
+    folds = len(held_out)
+    cases = [
+        (model, _some_subjects(samples.with_modalities(model.info.modalities), fold, folds))
+        for fold, (model, samples) in enumerate(held_out)
+    ]
+
     def errors(known: int, average: bool) -> np.ndarray:
         parts = []
-        for model, samples in held_out:
-            samples = samples.with_modalities(model.info.modalities)
+        for model, samples in cases:
+            requests = _requests(samples, known, ROLLOUTS // folds)
             if average:
                 segments = tuple(replace(segment, subject=AVERAGE) for segment in samples.segments)
                 samples = replace(samples, segments=segments)
-            requests = _requests(samples, known, ROLLOUTS // len(held_out))
             parts.append(_errors(model, samples, requests, known))
         return np.concatenate(parts)
 
-    model, samples = held_out[0]
+    model, samples = cases[0]
     prefixes = [k for k in PREFIXES if k <= model.context_tr and _requests(samples, k, 1)]
     summaries = [[_summarise(errors(k, average)) for k in prefixes] for average in (False, True)]
     spread, quantiles = (np.array([[s[i] for s in row] for row in summaries], "f4") for i in (0, 1))
@@ -258,6 +264,15 @@ def half_widths(
     factors = np.array([np.interp(level, levels, row) for row in calibration.quantiles[case]])
     rows = np.minimum(steps, len(factors)) - 1
     return calibration.spread[case][rows] * factors[rows, None].astype(np.float32)
+
+
+def _some_subjects(samples: Samples, fold: int, folds: int) -> Samples:
+    """All but this fold's share of `SUBJECTS` are censored, since each costs passes of its own."""
+    subjects, volumes = zip(*((s.subject, s.volumes) for s in samples.segments), strict=True)
+    owner = np.repeat(subjects, volumes)
+    present = np.unique(owner[samples.valid])
+    stride = min(math.ceil(len(present) * folds / SUBJECTS), len(present))
+    return replace(samples, valid=samples.valid & np.isin(owner, present[fold % stride :: stride]))
 
 
 def _requests(val: Samples, known: int, most: int) -> list[Request]:
