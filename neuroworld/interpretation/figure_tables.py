@@ -18,6 +18,7 @@ class Selection:
 
     tables: Mapping[str, pd.DataFrame]  # by the names in `jobs.figures.FIGURES`
     settings: Mapping[str, Any]  # split, horizon and model, and whatever else the figure needs
+    atlas: Path = Path()  # its manifest, which Schaefer's on fs_LR does without
 
     def rows(self, name: str, **wanted: Any) -> pd.DataFrame:
         """Test rollouts of the interpreted model with all modalities, unless `wanted` differs.
@@ -37,27 +38,30 @@ class Selection:
         means = self.rows("by_parcel", **wanted).groupby("id")["pearson"].mean()
         return means.reindex(self.parcels.index)
 
-    def unimodal(self, side: str) -> pd.DataFrame:
-        """Parcels by modalities: the scores of the models that were trained on one alone."""
-        names = self.settings["modalities"]
-        return pd.DataFrame({name: self.by_parcel(modalities=name, side=side) for name in names})
+    def tested(self, contrast: str) -> pd.DataFrame:
+        """Each parcel's `value` and test; `passed` is False for one that was not tested."""
+        rows = self.rows("parcel_tests", contrast=contrast).set_index("parcel")
+        table = self.parcels.join(rows[["value", "p", "q", "passed", "note"]])
+        return table.assign(passed=table["passed"].eq(True))
 
     @property
     def parcels(self) -> pd.DataFrame:
-        """For a brain map, every parcel of the atlas by ascending id, listed or not."""
-        listed = self.tables["parcels"].set_index("id")[["name", "network"]]
-        size = self.settings.get("atlas_size")
-        return listed.reindex(range(1, size + 1)) if size else listed
+        return self.tables["parcels"].set_index("id")[["name", "network"]]
 
 
 def cortex(selection: Selection) -> pd.DataFrame:
-    return selection.parcels.assign(pearson=selection.by_parcel()).reset_index()
+    return selection.tested("score").rename(columns={"value": "pearson"}).reset_index()
 
 
 def modalities(selection: Selection) -> pd.DataFrame:
+    """The score with each set of modalities, and on a single one's row its unique part."""
     scores = selection.rows("intervals", modalities=None)
     streams = scores["modalities"].replace("all", "+".join(selection.settings["modalities"]))
-    return scores[["modalities", "value", "low", "high"]].assign(streams=streams)
+    gains = selection.rows("contrasts").drop_duplicates("contrast").set_index("contrast")
+    unique = gains.reindex("unique_" + streams)[["value", "low", "high"]]
+    table = scores[["modalities", "value", "low", "high", "note"]].assign(streams=streams)
+    table[["unique", "unique_low", "unique_high"]] = unique.to_numpy(float)
+    return table
 
 
 def conditions(selection: Selection) -> pd.DataFrame:
@@ -66,19 +70,28 @@ def conditions(selection: Selection) -> pd.DataFrame:
 
 
 def mosaic(selection: Selection) -> pd.DataFrame:
-    """On `val`, as in the paper. `gain` is what a modality adds to the model with no stimulus."""
-    scores = selection.unimodal("val").rename_axis(columns="modality")
-    table = scores.melt(value_name="pearson", ignore_index=False).join(selection.parcels)
-    table["gain"] = table["pearson"] - _control(selection, "val").reindex(table.index)
-    table["wins"] = table["modality"] == scores.dropna().idxmax(axis=1).reindex(table.index)
-    return table.reset_index()
+    """Scores on `val`, as in the paper. `gain` is what a modality adds to no stimulus.
+
+    The best modality wins among those whose gain passes on `test`.
+    """
+    parts = [
+        selection.tested(f"alone_{name}")
+        .drop(columns="value")
+        .assign(modality=name, pearson=selection.by_parcel(modalities=name, side="val"))
+        for name in selection.settings["modalities"]
+    ]
+    table = pd.concat(parts).reset_index()
+    table["gain"] = table["pearson"] - table["id"].map(_control(selection, "val"))
+    ranked = table[table["passed"]].sort_values("pearson", ascending=False)
+    winners = ranked.drop_duplicates("id").set_index("id")["modality"]
+    table["winner"] = [winners.get(parcel, "no winner") for parcel in table["id"]]
+    return table.assign(wins=table["modality"] == table["winner"])
 
 
 def movie_share(selection: Selection) -> pd.DataFrame:
-    table = selection.parcels.assign(
-        pearson=selection.by_parcel(), control=_control(selection, "test")
-    )
-    return table.assign(share=table["pearson"] - table["control"]).reset_index()
+    table = selection.tested("movie_share").rename(columns={"value": "share"})
+    scores = {"pearson": selection.by_parcel(), "control": _control(selection, "test")}
+    return table.assign(**scores).reset_index()
 
 
 def _control(selection: Selection, side: str) -> pd.Series:
@@ -106,21 +119,26 @@ def lag(selection: Selection) -> pd.DataFrame:
     return selection.tables["lag"].assign(used_tr=selection.settings["lag_tr"] + 1)
 
 
-def write_table(
-    figure: str, module: str, settings: dict[str, Any], inputs: dict[str, Path], table: Path
+def write_tables(
+    modules: dict[str, str],
+    settings: dict[str, dict[str, Any]],
+    inputs: dict[str, Path],
+    outputs: dict[str, Path],
 ) -> None:
-    """Write the table that the function `figure` of `module` builds."""
-    selection = Selection({name: read_tsv(path) for name, path in inputs.items()}, settings)
-    scores = selection.rows("scores", model=None)
-    if scores.empty:
-        raise InputError(
-            f"{inputs['scores']} has no score at horizon {settings['horizon']}, which the "
-            "figures show: every test run is shorter. Put a shorter horizon first in `horizons`."
-        )
-    built = getattr(import_module(f"neuroworld.{module}"), figure)(selection)
-    context = {key: settings[key] for key in ("model", "split", "horizon", "data")}
-    reasons = [reason for reason in scores["inputs"] if reason != "past-only"]
-    context["inputs"] = max(reasons, key=len, default="past-only")
-    write_tsv(
-        table, built.assign(**{key: value for key, value in context.items() if key not in built})
-    )
+    """Write the table of each figure, which the function of its name builds in its module."""
+    tables = {name: read_tsv(path) for name, path in inputs.items() if name != "atlas"}
+    for figure, module in modules.items():
+        selection = Selection(tables, settings[figure], inputs["atlas"])
+        scores = selection.rows("scores", model=None)
+        if scores.empty:
+            raise InputError(
+                f"{inputs['scores']} has no score at horizon {settings[figure]['horizon']}, which "
+                "the figures show: every test run is shorter. Put a shorter horizon first in "
+                "`horizons`."
+            )
+        built = getattr(import_module(f"neuroworld.{module}"), figure)(selection)
+        context = {key: settings[figure][key] for key in ("model", "split", "horizon", "data")}
+        reasons = [reason for reason in scores["inputs"] if reason != "past-only"]
+        context["inputs"] = max(reasons, key=len, default="past-only")
+        lacking = {key: value for key, value in context.items() if key not in built}
+        write_tsv(outputs[figure], built.assign(**lacking))

@@ -1,41 +1,50 @@
 """The tables of the paper's Figs. 7 and 8: a map of gains, and its cognitive decoding."""
 
+import numpy as np
 import pandas as pd
 
-from neuroworld.fmri.atlas import read_mesh, vertex_labels
+from neuroworld.fmri.atlas import schaefer_atlas
+from neuroworld.fmri.geometry import centroids_mm, standard_surface, study_atlases
 from neuroworld.interpretation.figure_tables import Selection
-from neuroworld.interpretation.spins import count_spins, fewest_passing, make_spins, spin_test
+from neuroworld.interpretation.spins import (
+    count_spins,
+    fewest_passing,
+    make_spins,
+    moran_surrogates,
+    term_tests,
+)
 
 PROFILED_PARCELS, PROFILE_TERMS = 3, 20
 
 
 def alignment_gain(selection: Selection) -> pd.DataFrame:
-    return _decoded(selection, selection.by_parcel() - selection.by_parcel(condition="mismatch"))
+    return _decoded(selection, "alignment_gain")
 
 
 def multimodal_gain(selection: Selection) -> pd.DataFrame:
-    """Each parcel's rival is chosen on `val`: the largest of several test scores is biased up."""
-    rivals = selection.unimodal("val").dropna().idxmax(axis=1)
-    test = selection.unimodal("test")
-    best = pd.Series({parcel: test.at[parcel, name] for parcel, name in rivals.items()})
-    table = _decoded(selection, selection.by_parcel() - best)
+    table = _decoded(selection, "multimodal_gain")
+    rivals = selection.rows("parcel_tests", contrast="multimodal_gain").set_index("parcel")["other"]
     return table.assign(best_unimodal=table["id"].map(rivals))
 
 
-def _decoded(selection: Selection, gain: pd.Series) -> pd.DataFrame:
+def _decoded(selection: Selection, contrast: str) -> pd.DataFrame:
     """Rows of four kinds: `parcel` and `network` (gains), `profile` (r) and `term` (cosine)."""
-    parcels = selection.parcels.assign(value=gain)
+    parcels, networks = (
+        selection.tested(contrast),
+        selection.rows("network_gains", contrast=contrast),
+    )
     parts = {
         "parcel": parcels.reset_index(),
-        "network": parcels.groupby("network", sort=False)["value"].mean().reset_index(),
+        "network": networks[["network", "value", "low", "high", "note"]],
     }
-    if "term_maps" in selection.tables and gain.notna().any():
+    if "term_maps" in selection.tables and parcels["value"].notna().any():
         maps, profiles = (
             selection.tables[name].set_index("term").rename(columns=int)
             for name in ("term_maps", "term_profiles")
         )
-        parts["profile"] = _profiles(parcels, profiles)
-        parts["term"] = _spun(parcels["value"], maps, **selection.settings["spin_test"])
+        if parcels["passed"].any():
+            parts["profile"] = _profiles(parcels[parcels["passed"]], profiles)
+        parts["term"] = _terms(selection, parcels, maps, **selection.settings["spin_test"])
     table = pd.concat([part.assign(kind=kind) for kind, part in parts.items()], ignore_index=True)
     table.insert(0, "kind", table.pop("kind"))
     return table.astype({"id": "Int64"}).assign(literature=selection.settings["literature"])
@@ -43,20 +52,45 @@ def _decoded(selection: Selection, gain: pd.Series) -> pd.DataFrame:
 
 def _profiles(parcels: pd.DataFrame, profiles: pd.DataFrame) -> pd.DataFrame:
     """The top terms of the parcels that gain most, each from a different network."""
-    ranked = parcels.dropna(subset="value").sort_values("value", ascending=False)
+    ranked = parcels.sort_values("value", ascending=False)
     chosen = ranked.drop_duplicates("network").head(PROFILED_PARCELS)
     tops = {parcel: profiles[parcel].nlargest(PROFILE_TERMS) for parcel in chosen.index}
     table = pd.concat(tops, names=["id"]).rename("value").reset_index()
     return table.join(chosen[["name", "network"]], on="id")
 
 
-def _spun(
-    gain: pd.Series, maps: pd.DataFrame, spins: int | None, fdr: float, seed: int
+def _terms(
+    selection: Selection,
+    parcels: pd.DataFrame,
+    maps: pd.DataFrame,
+    spins: int | None,
+    fdr: float,
+    seed: int,
 ) -> pd.DataFrame:
-    count = count_spins(spins, len(maps), fdr)
-    ids, samples = make_spins(read_mesh("sphere")[0], vertex_labels(len(gain)), count, seed)
-    result = spin_test(gain[ids].to_numpy(), maps[ids].to_numpy(float), samples)
-    result = result.rename(columns={"cosine": "value"}).assign(
+    count, size = count_spins(spins, len(maps), fdr), selection.settings["atlas_size"]
+    atlas = (
+        schaefer_atlas(size)
+        if size
+        else study_atlases(selection.atlas, selection.tables["parcels"])[0]
+    )
+    sphere = None if atlas.volume else standard_surface(atlas, "sphere")
+    if sphere and all(side.any() for side in sphere.labels):
+        ids, moves = make_spins(sphere.vertices, sphere.labels, count, seed)
+        method = "alexander_bloch"
+    else:
+        placed = centroids_mm(atlas).join(parcels["value"]).dropna()
+        ids, method = placed.index.to_numpy(), "moran"
+        moves = moran_surrogates(
+            placed["value"].to_numpy(), placed[[*"xyz"]].to_numpy(), count, seed
+        )
+    gains = parcels.reindex(ids)
+    terms = maps.reindex(columns=ids).to_numpy(float)
+    result = term_tests(
+        gains["value"].to_numpy(), gains["passed"].eq(True).to_numpy(), terms, moves
+    )
+    if method == "moran":
+        result[["p_spin", "q_spin"]] = np.nan
+    result = result.assign(
         term=maps.index,
         passed=result["q"] <= fdr,
         fdr=fdr,
@@ -65,6 +99,6 @@ def _spun(
         spin_seed=seed,
         spun="gain",
         tail="upper",
-        method="alexander_bloch",
+        method=method,
     )
-    return result.sort_values("value", ascending=False)
+    return result.sort_values(["value", "cosine_spin"], ascending=False)

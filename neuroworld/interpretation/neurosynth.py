@@ -86,14 +86,14 @@ def read_literature(files: Mapping[str, Path]) -> Literature:
 
 
 def fetch_sources(
-    parcels: int,
+    parcels: int | None,
     vocabulary: str,
     default_terms: bool,
     local: dict[str, Path],
     sources: Path,
     job: Job,
 ) -> None:
-    """Gather Neurosynth, unless the user has it `local`, the default terms and the volume atlas."""
+    """Gather Neurosynth, unless the user has it `local`, the default terms and Schaefer's volume."""
     folder, files = sources.parent, v7_files(sources.parent, vocabulary)
     for path in () if local else files.values():
         sha256 = next((V7_SHA256[end] for end in V7_SHA256 if path.name.endswith(end)), None)
@@ -107,6 +107,7 @@ def fetch_sources(
         )
         files["terms"] = folder / "default_terms.tsv"
         write_tsv(files["terms"], pd.DataFrame({"term": listed["Functions"].str.replace("_", " ")}))
-    # In the template of NiMARE's mask, whichever space the study's BOLD is in.
-    files["atlas"] = copy_file(schaefer_volume(parcels, "MNI152NLin6Asym"), folder / "atlas.nii.gz")
+    if parcels:  # in the template of NiMARE's mask, whichever space the study's BOLD is in
+        volume = schaefer_volume(parcels, "MNI152NLin6Asym")
+        files["atlas"] = copy_file(volume, folder / "atlas.nii.gz")
     write_manifest(sources, files, job.provenance)

@@ -3,6 +3,7 @@
 They equal NiMARE's `MKDAChi2` and `ROIAssociationDecoder`, which take one term or parcel a fit.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,8 @@ from scipy import sparse
 from tqdm import tqdm
 
 from neuroworld.artefacts.manifest import read_manifests
-from neuroworld.artefacts.tsv import write_tsv
+from neuroworld.artefacts.tsv import read_tsv, write_tsv
+from neuroworld.fmri.geometry import label_image, study_atlases
 from neuroworld.interpretation.neurosynth import Literature, read_literature
 from neuroworld.interpretation.terms import choose_terms, read_term_table
 
@@ -111,16 +113,21 @@ def _unit_columns(values: np.ndarray) -> np.ndarray:
 
 
 def write_term_tables(
-    parcels: int,
+    parcels: int | None,
     sources: list[Path],
     min_weight: float,
     min_z: float,
     outputs: dict[str, Path],
     table: Path | None = None,
     terms: Path | None = None,
+    own_atlas: Sequence[Path] = (),
 ) -> None:
-    """Every term's association map and ROI profiles, from a literature or the user's `table`."""
-    ids = range(1, parcels + 1)
+    """Every term's association map and ROI profiles, from a literature or the user's `table`.
+
+    They are for that many `parcels` of Schaefer's, or else for a study's `own_atlas`: its manifest
+    and its parcels.tsv.
+    """
+    ids = list(range(1, parcels + 1) if parcels else read_tsv(own_atlas[1])["id"])
     if table:
         maps = profiles = read_term_table(table, ids)
     else:
@@ -129,7 +136,13 @@ def write_term_tables(
         columns = choose_terms(listed, literature.terms) if listed else slice(None)
         names = pd.Index(literature.terms, name="term")[columns]
         weights = literature.weights[:, columns].toarray()
-        studies = study_maps(literature, nib.Nifti1Image.from_filename(files["atlas"]), parcels)
+        if parcels:
+            atlas = nib.Nifti1Image.from_filename(files["atlas"])
+        else:
+            image = label_image(study_atlases(own_atlas[0], read_tsv(own_atlas[1]))[0])
+            places = pd.Index(ids).get_indexer(np.ravel(image.dataobj)).reshape(image.shape)
+            atlas = nib.Nifti1Image(places.astype(np.int32) + 1, image.affine)
+        studies = study_maps(literature, atlas, len(ids))
         maps = pd.DataFrame(association_z(studies, weights, min_weight, min_z), names, ids)
         profiles = pd.DataFrame(roi_profiles(studies, weights), names, ids)
     write_tsv(outputs["maps"], maps.reset_index())

@@ -131,7 +131,7 @@ def literature(study: Study) -> str | None:
     """What the study's gain maps are decoded with: `supplied`, `simulated` or `neurosynth`."""
     if not study.config.decoding.enabled or "alignment_gain" in left_out(study):
         return None
-    if not atlas_size(study):
+    if not in_mni(study):
         return None
     if study.config.decoding.table:
         return "supplied"

@@ -84,5 +84,5 @@ def _traced_atlas(vertices_mm: np.ndarray, parcels: int) -> nib.Nifti1Image:
     return nib.Nifti1Image(volume, nib.affines.from_matvec(VOXEL_MM * np.eye(3), ORIGIN_MM))
 
 
-def write_sources(parcels: int, sources: Path, job: Job) -> None:
-    write_manifest(sources, write_literature(sources.parent, parcels), job.provenance)
+def write_sources(parcels: int | None, sources: Path, job: Job) -> None:
+    write_manifest(sources, write_literature(sources.parent, parcels or 1000), job.provenance)

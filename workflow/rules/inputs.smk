@@ -285,12 +285,26 @@ def fold_scores(wildcards):
 DECODING = CONFIG.decoding
 LITERATURE = str(CONFIG.results / "literature/{kind}-{parcels}")
 SOURCES = f"{LITERATURE}/sources.json"
-FIGURE = f"{DATASET}/figures/{{figure}}"
+
+
+def literature_of(study):
+    """Schaefer's term tables serve every study; those of another atlas are its study's own."""
+    parcels = figures.atlas_size(study) or f"atlas-of-{study.folder.name}"
+    return {"kind": figures.literature(study), "parcels": parcels}
+
+
+def schaefer_size(wildcards):
+    return int(wildcards.parcels) if wildcards.parcels.isdigit() else None
+
+
+def own_atlas(wildcards):
+    dataset = wildcards.parcels.removeprefix("atlas-of-")
+    return [] if schaefer_size(wildcards) else expand([ATLAS, PARCELS], dataset=dataset)
 
 
 def neurosynth_files(wildcards):
     decoded = [each for each in EVERY_STUDY if figures.literature(each) == "neurosynth"]
-    return expand(SOURCES, kind="neurosynth", parcels=set(map(figures.atlas_size, decoded)))
+    return sorted({SOURCES.format(**literature_of(each)) for each in decoded})
 
 
 def unless_simulated(name):
@@ -298,11 +312,19 @@ def unless_simulated(name):
     return lambda w: getattr(Decoding() if w.kind == "simulated" else DECODING, name)
 
 
+def tabled(study):
+    """The figures whose tables `figure_tables` builds, each with the module that does it."""
+    rows = {name: figures.FIGURES[name] for name in figures.drawn(study)}
+    return {name: row.built_in for name, row in rows.items() if row.table}
+
+
 def figure_inputs(wildcards):
-    each, figure = study(wildcards), figures.FIGURES[wildcards.figure]
-    inputs = {n: str(figures.table_path(each, n)) for n in ("scores", "parcels", figure.table)}
-    if figure.built_in == figures.GAINS and (kind := figures.literature(each)):
-        folder = LITERATURE.format(kind=kind, parcels=figures.atlas_size(each))
+    each = study(wildcards)
+    names = {"scores", "parcels", "contrasts", "parcel_tests", "network_gains"}
+    names |= {figures.FIGURES[name].table for name in tabled(each)}
+    inputs = {name: str(figures.table_path(each, name)) for name in sorted(names)}
+    if figures.literature(each):
+        folder = LITERATURE.format(**literature_of(each))
         inputs |= tables(f"{folder}/{{table}}.tsv", "term_maps", "term_profiles")
     return inputs
 

@@ -6,7 +6,7 @@ rule fetch_literature:
     input:
         recipe=recipe(
             "interpretation.neurosynth:fetch_sources",
-            parcels=lambda w: w.parcels,
+            parcels=schaefer_size,
             vocabulary=DECODING.vocabulary,
             default_terms=DECODING.vocabulary == "terms" and not DECODING.terms,
             local=(
@@ -30,7 +30,7 @@ rule fetch_literature:
 rule simulate_literature:
     """Write a small literature whose terms mark the simulated study's planted parcels."""
     input:
-        recipe=recipe("simulation.literature:write_sources", parcels=lambda w: w.parcels),
+        recipe=recipe("simulation.literature:write_sources", parcels=schaefer_size),
     output:
         sources=SOURCES.replace("{kind}", "simulated"),
     log:
@@ -50,9 +50,10 @@ rule term_tables:
     """Compute the association map and the ROI profiles of every term."""
     input:
         sources=lambda w: [] if w.kind == "supplied" else [SOURCES.format(**w)],
+        own_atlas=own_atlas,
         recipe=recipe(
             "interpretation.term_maps:write_term_tables",
-            parcels=lambda w: w.parcels,
+            parcels=schaefer_size,
             min_z=DECODING.min_z,
             min_weight=unless_simulated("weight_threshold"),
             table=DECODING.table,
@@ -63,6 +64,8 @@ rule term_tables:
         profiles=f"{LITERATURE}/term_profiles.tsv",
     log:
         f"{LOGS}/literature/{{kind}}-{{parcels}}.log",
+    wildcard_constraints:
+        kind="[a-z]+",
     group:
         "literature"
     conda:
@@ -74,29 +77,33 @@ rule term_tables:
         JOB
 
 
-rule figure_table:
-    """Build the table that a figure is drawn from, with its spin test where it has one."""
-    input:
-        unpack(figure_inputs),
-        recipe=recipe(
-            "interpretation.figure_tables:write_table",
-            plugins=lambda w: [figures.FIGURES[w.figure].built_in],
-            module=lambda w: figures.FIGURES[w.figure].built_in,
-            figure=lambda w: w.figure,
-            settings=lambda w: figures.figure_settings(study(w), w.figure),
-        ),
-    output:
-        table=f"{FIGURE}.tsv",
-    log:
-        f"{LOGS}/{{dataset}}/figure_table/{{figure}}.log",
-    wildcard_constraints:
-        figure="|".join(name for name, figure in figures.FIGURES.items() if figure.table),
-    group:
-        "figures"
-    conda:
-        ENVIRONMENT
-    threads: 1
-    resources:
-        **needs(),
-    script:
-        JOB
+for number, tabled_study in enumerate(EVERY_STUDY, 1):
+
+    rule:
+        """Build the table that each of a study's figures is drawn from, and decode its gains."""
+        name:
+            f"figure_tables_{number}"
+        input:
+            unpack(figure_inputs),
+            atlas=ATLAS,
+            recipe=recipe(
+                "interpretation.figure_tables:write_tables",
+                plugins=lambda w: sorted(set(tabled(study(w)).values())),
+                modules=lambda w: tabled(study(w)),
+                settings=lambda w: {
+                    name: figures.figure_settings(study(w), name) for name in tabled(study(w))
+                },
+            ),
+        output:
+            **tables(f"{DATASET}/figures/{{table}}.tsv", *tabled(tabled_study)),
+        log:
+            f"{LOGS}/{{dataset}}/figure_tables.log",
+        wildcard_constraints:
+            dataset=re.escape(tabled_study.folder.name),
+        conda:
+            ENVIRONMENT
+        threads: 1
+        resources:
+            **needs(mem_mb=2000),
+        script:
+            JOB
