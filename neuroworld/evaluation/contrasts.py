@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neuroworld.artefacts.parts import Parts, Scored
-from neuroworld.evaluation.intervals import CV_GAIN, CV_SCORE, estimate
+from neuroworld.evaluation.intervals import CV_EXCESS, estimate
 from neuroworld.models.catalogue import MODELS
 
 METRICS = ["pearson", "r", "cls_top1", "cls_top10"]
@@ -61,16 +61,16 @@ class Comparison:
             if first in self.parts and second in self.parts:
                 yield contrast, first, second
 
-    def gaps(self, first: Side, second: Side, metric: str) -> list[Parts]:
-        """`first` minus `second`: net of run onsets, and with them."""
-        a, b = self.parts[first], self.parts[second]
-        return [a[metric, net] - b[metric, net] for net in (True, False)]
+    def gap(self, first: Side, second: Side, metric: str, net: bool = True) -> Parts:
+        return self.parts[first][metric, net] - self.parts[second][metric, net]
 
-    def columns(
-        self, parts: Parts, with_onsets: Parts | None = None, *, inflation: float = CV_GAIN
-    ) -> dict[str, np.ndarray]:
-        found = estimate(parts, inflation if self.split == "cv" else 1)._asdict()
-        return found | ({"with_onsets": with_onsets.mean()} if with_onsets else {})
+    def columns(self, parts: Parts) -> dict[str, np.ndarray]:
+        return estimate(parts, CV_EXCESS if self.split == "cv" else 0)._asdict()
+
+    def gain(self, first: Side, second: Side, metric: str) -> dict[str, np.ndarray]:
+        """The columns of `first` minus `second`, net of run onsets."""
+        with_onsets = self.gap(first, second, metric, net=False).mean()
+        return self.columns(self.gap(first, second, metric)) | {"with_onsets": with_onsets}
 
     def metrics(self, side: Side) -> list[str]:
         return [metric for metric in METRICS if (metric, False) in self.parts[side]]
@@ -99,19 +99,18 @@ def interval_tables(compared: Sequence[Comparison]) -> dict[str, pd.DataFrame]:
     for each in compared:
         for side, parts in each.parts.items():
             for metric in each.metrics(side):
-                found = each.columns(parts[metric, False], inflation=CV_SCORE)
+                found = each.columns(parts[metric, False])
                 scores.append(each.row(metric, found, **side._asdict()))
         models = [side for side in each.parts if side == Side(side.model)]
         for a, b in permutations(models, 2):
             for metric in each.metrics(a):
-                found = each.columns(each.parts[a][metric, False] - each.parts[b][metric, False])
+                found = each.columns(each.gap(a, b, metric, net=False))
                 differences.append(each.row(metric, found, model=a.model, other=b.model))
         for full, metric in ((side, name) for side in models for name in each.metrics(side)):
             aligned = True  # where there is no Mismatch to beat
             for contrast, a, b in each.gains(full.model):
                 names = {"model": a.model, "contrast": contrast, "modalities": a.modalities}
-                found = each.columns(*each.gaps(a, b, metric))
-                row = each.row(metric, found, **names, other=b.beside(a))
+                row = each.row(metric, each.gain(a, b, metric), **names, other=b.beside(a))
                 gains.append(row)
                 if contrast == "alignment_gain":
                     aligned = row["low"] > 0

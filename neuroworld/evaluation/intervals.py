@@ -10,18 +10,18 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from neuroworld.artefacts.parts import Parts
-from neuroworld.evaluation.bootstrap import resample  # noqa: F401
 from neuroworld.evaluation.targets import MIN_UNITS
 
 LEVEL = 0.95
+MIN_OUTCOMES = 10  # hits, and misses, without which a proportion's errors are far from normal
 # Under `cv`, a chance likeness of two stretches of film counts twice: each is trained on when the
-# other is tested. That doubles the variance of a gain that is all chance (Bengio and Grandvalet,
-# 2004), and adds less to that of a score.
-CV_GAIN, CV_SCORE = 2.0, 1.5
+# other is tested. That can double the variance, and the spread between units does not show it.
+CV_EXCESS = 1.0
 TOO_FEW = (
     f"No verdict: that takes {MIN_UNITS} independent units of held-out film, and there are {{}}. "
     "Use the split `cv`, a shorter horizon, or more film."
 )
+TOO_EXTREME = f"No interval: that takes {MIN_OUTCOMES} hits and {MIN_OUTCOMES} misses."
 
 
 class Estimate(NamedTuple):
@@ -35,11 +35,11 @@ class Estimate(NamedTuple):
     note: np.ndarray
 
 
-def estimate(parts: Parts, inflation: float = 1.0) -> Estimate:
-    """`inflation` multiplies the variance over film.
+def estimate(parts: Parts, excess: float = 0.0) -> Estimate:
+    """The variance over film is raised by `excess` times that between its units.
 
-    Subjects add what they vary by beyond the noise of a cell, which film has counted (Cameron,
-    Gelbach and Miller, 2011). The degrees of freedom are Satterthwaite's.
+    Subjects add what they vary by beyond the noise of a cell, which film has already counted.
+    Each of the two variances gets the quantile of its own number of units.
     """
     value, whole = parts.mean(), parts.weights.sum((0, 1))
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -48,17 +48,17 @@ def estimate(parts: Parts, inflation: float = 1.0) -> Estimate:
         film, people = (_Clusters.of(errors, weights, axis) for axis in (0, 1))
         within = errors - weights * (film.means + people.means)
         noise = (within**2 * film.correction * people.correction).sum((0, 1))
-        # Agresti and Coull's added trials keep a width where a proportion is near 0 or 1.
-        of_film = inflation * film.variance + (2 / parts.trials**2 if parts.trials else 0)
+        of_film = (parts.inflation + excess) * film.variance
         of_people = np.maximum(people.variance - noise, 0)
-        error = np.sqrt(of_film + of_people)
-        terms = of_film**2 / (film.number - 1) + of_people**2 / np.maximum(people.number - 1, 1)
         units = np.nan_to_num(film.number).round().astype(int)
-        freedom = np.where(units < MIN_UNITS, np.nan, np.where(terms > 0, error**4 / terms, 1))
-        reach = stdtrit(freedom, (1 + LEVEL) / 2) * error
-        p = stdtr(freedom, np.where(error > 0, -value / error, np.inf))
-    notes = [TOO_FEW.format(count) if count < MIN_UNITS else None for count in units]
-    return Estimate(value, value - reach, value + reach, p, units, np.array(notes, object))
+        freedom = np.where(units < MIN_UNITS, np.nan, film.number - 1)
+        for_film, for_people = stdtrit([freedom, np.maximum(people.number - 1, 1)], (1 + LEVEL) / 2)
+        reach = np.sqrt(for_film**2 * of_film + for_people**2 * of_people)
+        p = stdtr(freedom, np.where(reach > 0, -value * for_film / reach, np.inf))
+    notes = np.array([TOO_FEW.format(n) if n < MIN_UNITS else None for n in units], object)
+    if parts.trials and parts.trials * min(value.item(), 1 - value.item()) < MIN_OUTCOMES:
+        reach[:], notes[:] = np.nan, notes[0] or TOO_EXTREME
+    return Estimate(value, value - reach, value + reach, p, units, notes)
 
 
 class _Clusters(NamedTuple):

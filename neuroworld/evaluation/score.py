@@ -16,7 +16,6 @@ from neuroworld.artefacts.tsv import write_tsv
 from neuroworld.errors import InputError
 from neuroworld.evaluation import metrics, protocol
 from neuroworld.evaluation.audit import audit_model
-from neuroworld.evaluation.bootstrap import score_forecast  # noqa: F401
 from neuroworld.evaluation.ceilings import ceiling, reliability
 from neuroworld.evaluation.tally import tables_of, tally
 from neuroworld.evaluation.targets import MIN_SCORED, Targets, pooled, viewings
@@ -87,7 +86,9 @@ def score_model(
         net = tally(targets, forecast, net=True).parts if contrasted else {}
         for is_net, by_metric in {False: found.parts, True: net}.items():
             for metric, part in by_metric.items():
-                if part.totals.shape[-1] == 1 or (contrasted and horizon == horizons[0]):
+                if metric not in ("parcels", "subjects", "cells") or (
+                    contrasted and horizon == horizons[0]
+                ):
                     parts[Scored(condition, horizon, metric, is_net)] = part
     tables["audit"] = [audit_model(f.model, f.test, horizons[0], prefix_tr) for f in folds]
     tables["training"] = [pd.DataFrame(models[0].log, columns=LOG_COLUMNS)]

@@ -12,6 +12,8 @@ from neuroworld.artefacts.parts import Parts
 from neuroworld.evaluation import metrics
 from neuroworld.evaluation.targets import Targets
 
+BUNDLES = 12  # of subjects, where each parcel has its parts by subject and by unit at once
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -30,6 +32,7 @@ def tally(targets: Targets, forecast: np.ndarray, net: bool = False) -> Tally:
     sizes = {
         "parcels": (1, targets.blocks.max() + 1, samples.info.parcels),
         "subjects": (subjects, 1, samples.info.parcels),
+        "cells": (min(subjects, BUNDLES), units, samples.info.parcels),
     }
     sums: dict[str, np.ndarray] = {}
     runs: dict[int, dict[str, Any]] = defaultdict(dict)
@@ -56,6 +59,8 @@ def tally(targets: Targets, forecast: np.ndarray, net: bool = False) -> Tally:
             runs[run][metric] = values.sum()
         add("parcels", (0, blocks), terms, shares)
         add("subjects", (subject, 0 * blocks), terms, shares)
+        if net:
+            add("cells", (subject % BUNDLES, cells[1]), terms, shares)
         runs[run] |= {"left_out": None, "parcels_left_out": int(np.isnan(terms[0]).sum())}
 
     stretches, pools, trials = metrics.identify(samples, forecast, targets.steps > 0), {}, {}
@@ -74,7 +79,10 @@ def tally(targets: Targets, forecast: np.ndarray, net: bool = False) -> Tally:
                 dict(by_run[["pool", "chance"]].mean().mean()),
                 len(table),
             )
-    parts = {name: Parts(both[0], both[1], trials.get(name, 0)) for name, both in sums.items()}
+    parts = {
+        name: Parts(both[0], both[1], targets.inflation(name == "parcels"), trials.get(name, 0))
+        for name, both in sums.items()
+    }
     return Tally(parts, dict(runs), pools)
 
 

@@ -13,11 +13,12 @@ from neuroworld.artefacts.samples import Samples
 
 MIN_SCORED = 3  # two points always correlate perfectly
 MIN_UNITS = 5  # of film, for an interval or a test
-BLOCK_S, MAX_BLOCKS = 25.0, 40  # the least, which outlasts BOLD's autocorrelation; about the most
+BLOCK_S, MAX_BLOCKS = 25.0, 40  # the least length, and about the most that are useful
+SPILL_S = 10.0  # autocorrelation makes this much of a block covary with its neighbours
 
-# Bumps in log time since playback began. They span a transient, the hemodynamic response to the
-# start, and the undershoot that a high-pass filter leaves after either.
-ONSET_PEAKS_S, ONSET_WIDTH, ONSET_TOLERANCE = np.geomspace(2, 64, 8), 0.5, 0.05
+# The response to the start of playback: anything at first, and then a smooth tail, such as the
+# undershoot that a high-pass filter leaves. Bumps in log time span the tail.
+ONSET_S, TAIL_PEAKS_S, TAIL_WIDTH, TAIL_TOLERANCE = 12.0, (8.0, 16.0, 32.0, 64.0), 0.6, 0.05
 
 
 def pooled(folds: Sequence[Samples]) -> Samples:
@@ -106,6 +107,10 @@ class Targets:
         groups = np.repeat(pd.factorize(self._film["group"])[0], self._film["volumes"])
         return self._numbered(groups) if self.in_groups else self.blocks
 
+    def inflation(self, by_block: bool) -> float:
+        """What the variance between blocks, or between units, must be multiplied by."""
+        return self.block_s / (self.block_s - SPILL_S) if by_block or not self.in_groups else 1.0
+
     @property
     def description(self) -> str:
         kind = "stimulus groups" if self.in_groups else f"blocks of {self.block_s:g} s"
@@ -131,8 +136,11 @@ class Targets:
         found, tr_s = [], self.samples.info.tr_s
         for segment, rows in zip(self.samples.segments, self.rows, strict=True):
             if len(rows):
-                since_s = ONSET_PEAKS_S[0] + (rows - segment.row + segment.history) * tr_s
-                bumps = np.exp(-0.5 * (np.log(since_s[:, None] / ONSET_PEAKS_S) / ONSET_WIDTH) ** 2)
-                axes, sizes, _ = np.linalg.svd(bumps - bumps.mean(0), full_matrices=False)
-                found.append((rows, axes[:, sizes > ONSET_TOLERANCE]))
+                since_s = (rows - segment.row + segment.history)[:, None] * tr_s
+                tail = np.exp(
+                    -0.5 * (np.log(np.maximum(since_s, 1) / TAIL_PEAKS_S) / TAIL_WIDTH) ** 2
+                )
+                shapes = np.hstack([rows[:, None] == rows[since_s[:, 0] <= ONSET_S], tail])
+                axes, sizes, _ = np.linalg.svd(shapes - shapes.mean(0), full_matrices=False)
+                found.append((rows, axes[:, sizes > TAIL_TOLERANCE]))
         return found
