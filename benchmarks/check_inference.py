@@ -90,7 +90,7 @@ def _terms(design: Design, gain: pd.DataFrame) -> pd.DataFrame:
 def unrelated(
     folder: Path, stimuli: list[np.ndarray], count: int
 ) -> tuple[Design, Iterator[Comparison]]:
-    """The study's BOLD, cleaned and scaled by the package, under `cv` with other films' features."""
+    """The study's BOLD, as the package cleans it, under `cv` with other films' features."""
     table = read_tsv(folder / "runs.tsv")
     runs = [
         neuroworld.Run(row.subject, "film", np.load(folder / row.bold))

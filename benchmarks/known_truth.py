@@ -102,7 +102,7 @@ def _targets(design: Design) -> Targets:
 
 
 def study(design: Design, seed: int, planted: float, onset: float = 0.0) -> Comparison:
-    """Without `cv`, a planted study's model is always the same: its intervals are about that fit."""
+    """Without `cv`, a planted study's model never changes: its intervals are about that fit."""
     sides = [simulate(design, np.random.default_rng([1, seed]), planted, onset)]
     if not design.cv:
         training = replace(design, movies=max(2, 400 // design.volumes))

@@ -3,6 +3,10 @@ results: results
 datasets:
   demo:
     layout: simulated
+    # With HCP's TR, rollouts cover a one-minute movie. Five of the ten are tested, since an
+    # interval takes five independent units of film.
+    simulation: {tr_s: 0.72}
+    splitting: {test_share: 0.5}
 
 # Real pretrained weights of the paper's three families, sized for a laptop.
 features:
@@ -10,7 +14,7 @@ features:
   audio: {checkpoint: facebook/w2v-bert-2.0, window_s: 1}
   text: {checkpoint: HuggingFaceTB/SmolLM2-135M}
 
-models: [neuroworld, neuroworld-plus, persistence, ar, arx]
+models: [neuroworld-plus, neuroworld, persistence, ar, arx]
 horizons: [20]
 
 # Far shorter schedules than the paper's, to keep the demo quick.

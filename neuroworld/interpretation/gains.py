@@ -35,7 +35,7 @@ def _decoded(selection: Selection, contrast: str) -> pd.DataFrame:
     )
     parts = {
         "parcel": parcels.reset_index(),
-        "network": networks[["network", "value", "low", "high", "note"]],
+        "network": networks[["network", "value", "low", "high"]],
     }
     if "term_maps" in selection.tables and parcels["value"].notna().any():
         maps, profiles = (

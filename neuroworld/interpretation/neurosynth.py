@@ -93,7 +93,7 @@ def fetch_sources(
     sources: Path,
     job: Job,
 ) -> None:
-    """Gather Neurosynth, unless the user has it `local`, the default terms and Schaefer's volume."""
+    """Gather Neurosynth, unless it is `local`, the default terms and Schaefer's volume."""
     folder, files = sources.parent, v7_files(sources.parent, vocabulary)
     for path in () if local else files.values():
         sha256 = next((V7_SHA256[end] for end in V7_SHA256 if path.name.endswith(end)), None)

@@ -14,7 +14,7 @@ from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.config import Config
 from neuroworld.fmri.parcels import finish_table, named_parcels
 from neuroworld.fmri.schaefer import schaefer_names
-from neuroworld.interpretation.figure_tables import write_table
+from neuroworld.interpretation import figure_tables
 from neuroworld.interpretation.term_maps import write_term_tables
 from neuroworld.jobs import figures
 from neuroworld.jobs.check import open_studies
@@ -209,11 +209,13 @@ def build_terms(study):
 
 def build_table(study, figure):
     path, row = study.folder / f"figures/{figure}.tsv", figures.FIGURES[figure]
-    inputs = {name: figures.table_path(study, name) for name in ("scores", "parcels", row.table)}
+    names = "scores", "parcels", "contrasts", "parcel_tests", "network_gains", row.table
+    inputs = {name: figures.table_path(study, name) for name in names}
+    inputs["atlas"] = study.folder / "atlas/files.json"
     if row.built_in == figures.GAINS and figures.literature(study):
         inputs |= {f"term_{name}": file for name, file in term_tables(study).items()}
     settings = to_jsonable_python(figures.figure_settings(study, figure))
-    write_table(figure, row.built_in, settings, inputs, path)
+    figure_tables.write_tables({figure: row.built_in}, {figure: settings}, inputs, {figure: path})
     return read_tsv(path)
 
 

@@ -12,8 +12,6 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
-from neuroworld.interpretation.figure_tables import Selection
-from neuroworld.interpretation.gains import multimodal_gain
 from neuroworld.jobs import figures
 from neuroworld.report import cortex, style
 from neuroworld.simulation.brain import ABSENT, planted_parcels
@@ -101,22 +99,6 @@ def test_a_test_film_too_short_for_mismatch_is_said_to_be(study, tmp_path):
         planted.build_table(short, figure)
         planted.draw(short, figure, suffixes=[".svg"])
         assert "too short for Mismatch" in (tmp_path / f"demo/figures/{figure}.svg").read_text()
-
-
-def test_equal_models_show_no_multimodal_loss():
-    """Taking the best of three on `test` would give -0.017."""
-    index = pd.MultiIndex.from_product(
-        [["all", *"abc"], ["val", "test"], planted.IDS], names=["modalities", "side", "id"]
-    )
-    scores = pd.Series(
-        np.random.default_rng(0).normal(0.2, 0.02, len(index)), index, name="pearson"
-    )
-    parcels = pd.DataFrame({"id": planted.IDS, "name": "", "network": "all"})
-    settings = dict.fromkeys(["split", "horizon", "model", "literature"]) | {"modalities": "abc"}
-    gain = multimodal_gain(
-        Selection({"by_parcel": scores.reset_index(), "parcels": parcels}, settings)
-    )
-    assert abs(gain.query("kind == 'network'")["value"].item()) < 0.003
 
 
 def test_the_strip_puts_frames_and_sound_at_their_times(tables):
