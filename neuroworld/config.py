@@ -146,7 +146,7 @@ class Config(Settings):
         for study in self.datasets.values():
             parcellation = study.parcellation
             named += [study.root, study.bids, study.stimuli, parcellation.labels]
-            named += parcellation.atlas_files
+            named += [*parcellation.atlas_files, *(parcellation.mesh or ())]
         named += [Path(section.checkpoint) for section in self.features.pretrained.values()]
         return [path.expanduser() for path in named if path and path.expanduser().exists()]
 

@@ -34,7 +34,7 @@ def stamped(value: Any, made_in: tuple[str, ...] = ()) -> Any:
     if isinstance(value, Scan):
         value = dict(value) | {"bold": (*value.bold_files, *value.beside)}
     if isinstance(value, BaseModel):
-        value = dict(value)
+        value = {name: item for name, item in value if not type(value).model_fields[name].exclude}
     if isinstance(value, dict):
         return {key: stamped(item, made_in) for key, item in value.items()}
     if isinstance(value, list | tuple):
