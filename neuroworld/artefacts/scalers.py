@@ -1,5 +1,6 @@
 """Everything fitted on `train` that turns raw series and features into a model's inputs."""
 
+from collections import defaultdict
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -72,15 +73,14 @@ def write_scalers(path: Path, scalers: Scalers, provenance: Header) -> None:
 
 def read_scalers(path: Path) -> Scalers:
     arrays, header = read_arrays(path, KIND, VERSION)
-
-    def under(prefix: str) -> dict[str, np.ndarray]:
-        parts = ((*key.rpartition("/"), array) for key, array in arrays.items())
-        return {name: array for owner, _, name, array in parts if owner == prefix}
-
+    under: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    for key, array in arrays.items():
+        owner, _, name = key.rpartition("/")
+        under[owner][name] = array
     subjects = {
-        name: BoldScaler(tuple(confounds), **under(f"subjects/{name}"))
+        name: BoldScaler(tuple(confounds), **under[f"subjects/{name}"])
         for name, confounds in header["subjects"].items()
     }
-    modalities = {n: FeatureScaler(**under(f"modalities/{n}")) for n in header["modalities"]}
+    modalities = {n: FeatureScaler(**under[f"modalities/{n}"]) for n in header["modalities"]}
     modes = tuple(header.get("cleaning_modes", ()))
     return Scalers(subjects, modalities, tuple(header["caveats"]), modes)

@@ -93,13 +93,13 @@ class LatentDynamics(nn.Module):
         self.shared_penalty = 1.0
         self.register_buffer("penalty", torch.ones(()))
 
-    def maps(self, subject: int) -> list[Tensor]:
-        """The (lags × latents, latents) maps, with that subject's corrections."""
-        maps = list(self.shared)
-        for order, correction in enumerate(self.personal):
-            by_lag = correction(subject).unflatten(0, (order + 1, -1))
-            unread = by_lag.shape[2] - by_lag.shape[1]
-            maps[order] = maps[order] + functional.pad(by_lag, (0, 0, 0, unread)).flatten(0, 1)
+    def maps(self, subject: int, first: int, last: int) -> list[Tensor]:
+        """The (lags × latents, latents) maps. Those for `first` to `last` lags are the subject's."""
+        maps, lags = list(self.shared), len(self.personal)
+        for order in range(min(first, lags), min(last, lags) + 1) if lags else ():
+            correction = self.personal[order - 1](subject).unflatten(0, (order, -1))
+            maps[order - 1] = own = maps[order - 1].clone()
+            own.unflatten(0, (order, -1))[:, : correction.shape[1]] += correction
         return maps
 
     def fit(

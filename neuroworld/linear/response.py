@@ -95,13 +95,12 @@ class StimulusResponse(nn.Module):
         adapted = sum(band.principal for band in self.bands if band.adapted)
         self.axes = nn.Parameter(torch.zeros(info.features, self.plain + adapted))
         self.weights = nn.Parameter(torch.zeros(self.filters * (self.plain + 3 * adapted), latents))
-        personal = settings.subject_responses
-        maps = PerSubject(len(info.subjects), own_inputs, latents) if personal else None
-        self.subject_maps = maps
+        sizes = len(info.subjects), own_inputs, latents
+        self.subject_maps = PerSubject(*sizes) if settings.subject_responses else None
         self.register_buffer("basis", basis, persistent=False)
         self.register_buffer("spread", torch.ones(adapted))
         self.register_buffer("centre", torch.zeros(3 * adapted))
-        self.register_buffer("penalty", torch.ones(()))
+        self.register_buffer("penalty", torch.tensor(10.0 * own_inputs))
 
     def inputs(self, query: Query, axes: Tensor | None = None) -> Tensor:
         """(B, bins, inputs): each bin's axes, then their adaptation terms."""

@@ -18,7 +18,7 @@ class CoreSettings(Settings):
     """A shrunk correction per subject to where the stimulus acts."""
     subject_dynamics: bool = True
     """A shrunk correction per subject to the linear path."""
-    own_lags: NonNegativeInt = 20
+    own_lags: NonNegativeInt = 12
     """Volumes that each parcel's and each latent's own autoregression reads; 0 leaves them out."""
     second_fit: bool = True
     """Once all choices are made, fit the linear core again on `train` and `val` together."""

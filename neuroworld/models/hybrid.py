@@ -91,7 +91,8 @@ class HybridWorld(LatentModel):
         return Actions(modulation, self.core.response.personalised(evoked, query.subject))
 
     def teacher_forced(self, latents: Tensor, query: Query) -> Tensor:
-        (modulation, evoked), maps = self.actions(query), self.core.dynamics.maps(query.subject)
+        modulation, evoked = self.actions(query)
+        maps = self.core.dynamics.maps(query.subject, 1, self.lags)
         intrinsic = autoregress(latents - evoked[:, :-1], maps, latents.shape[1])
         rest = 0 if self.remainder is None else self.remainder(latents, modulation)
         return evoked[:, 1:] + (intrinsic + rest)
@@ -99,8 +100,8 @@ class HybridWorld(LatentModel):
     def iterate(self, query: Query, actions: Actions | None = None) -> Tensor:
         """The (B, H, latents) rollout. With the KV cache, each step costs the same."""
         modulation, evoked = actions or self.actions(query)
-        maps, cache = self.core.dynamics.maps(query.subject), Cache()
         latents, known = self.encoder(query.prefix), query.prefix.shape[1]
+        maps, cache = self.core.dynamics.maps(query.subject, known, query.positions), Cache()
         intrinsic, states = latents - evoked[:, :known], []
         conditions = query.by_step(modulation)
         for condition, next_evoked in zip(conditions, evoked[:, known:].split(1, 1), strict=True):

@@ -12,12 +12,14 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from neuroworld.artefacts.samples import StudyInfo
 from neuroworld.linear.dynamics import Judge
 from neuroworld.linear.gains import PREFIXES
 from neuroworld.linear.lags import autocorrelation
 from neuroworld.linear.response import JUDGED_SUBJECTS
 from neuroworld.linear.ridge import Moments
 from neuroworld.models import neuroworld
+from neuroworld.models.catalogue import Plus
 from neuroworld.models.hybrid import Actions, HybridWorld
 from neuroworld.training.corpus import VALIDATION_BATCH, Batch, Corpus, Query, Windows
 from neuroworld.training.loop import Session, Task, train_module
@@ -32,6 +34,11 @@ Whole = TypeVar("Whole", bound=nn.Module)
 
 class Model(neuroworld.Model):
     world: HybridWorld
+
+    def __init__(self, info: StudyInfo, settings: Plus) -> None:
+        super().__init__(info, settings)
+        attended = 0 if self.world.remainder is None else self.context_tr
+        self.context_tr = max(attended, self.world.lags, settings.dynamics.own_lags)
 
     def new_parts(self) -> tuple[HybridWorld, Decoder | None]:
         """With no epochs of LRD, all subjects share the world's own linear readout."""
@@ -130,7 +137,7 @@ class Model(neuroworld.Model):
     def _probe(self, train: Corpus, val: Corpus) -> tuple[Tensor, float]:
         world, steps = self.world, self.world.settings.window_tr
         sides = (side.validation_windows(steps, world.history_tr, True) for side in (train, val))
-        return ldl.rollout_probe(lambda query: world.iterate(query), *sides)
+        return ldl.rollout_probe(world.iterate, *sides)
 
     def _judge(self, val: Corpus) -> Judge:
         """Some subjects, and the mean squared error in BOLD of their rollouts, as a function.
@@ -151,7 +158,8 @@ class Model(neuroworld.Model):
     @staticmethod
     def _cases(world: HybridWorld, val: Corpus, steps: int) -> list[tuple[Windows, Actions]]:
         """Windows that are spread evenly over some subjects, and their actions."""
-        starts, subjects, cases = val.starts(1), val.subject.unique(), []
+        starts, cases = val.starts(1), []
+        subjects = val.subject[starts].unique()
         judged = subjects[:: 1 + (len(subjects) - 1) // JUDGED_SUBJECTS]
         starts = starts[torch.isin(val.subject[starts], judged)]
         starts = starts[:: 1 + len(starts) // JUDGED_WINDOWS]
@@ -166,11 +174,9 @@ class Model(neuroworld.Model):
         world: HybridWorld, windows: Windows, actions: Actions, known: int
     ) -> Tensor:
         """What `StepGains.fit` takes, for rollouts from each window's first `known` volumes."""
-        query, truth = (
-            replace(windows.query, prefix=windows.bold[:, :known]),
-            windows.bold[:, known:],
-        )
-        series = [(part @ world.readout).expand_as(truth) for part in world.parts(query, actions)]
+        prefix, truth = windows.bold.tensor_split([known], 1)
+        parts = world.parts(replace(windows.query, prefix=prefix), actions)
+        series = [(part @ world.readout).expand_as(truth) for part in parts]
         counted = windows.valid[:, known:] & windows.valid[:, :known].all(1, keepdim=True)
         mask = counted[..., None] & windows.observed[:, None]
         return torch.stack([*series, truth], 2) * mask[:, :, None]
