@@ -15,9 +15,8 @@ from neuroworld.errors import InputError, reading
 from neuroworld.fmri.atlas import Atlas, Grid, Volume, read_atlas, read_mesh, schaefer_atlas
 from neuroworld.fmri.schaefer import FSLR_VERTICES, fslr_cortex, wheel_file
 from neuroworld.fmri.settings import SCHAEFER
-from neuroworld.fmri.spaces import sides_in_name
+from neuroworld.fmri.spaces import DENSE_VERTICES, MESHES, sides_in_name
 
-FSAVERAGE5, FSAVERAGE6, DENSE = 10242, 40962, 163842  # vertices; fs_LR 164k is as dense
 MNI_GRID = Grid((91, 109, 91), from_matvec(2 * np.eye(3), [-90, -126, -72]))
 REACH_MM = 3.0  # from the middle of the cortex to a voxel that belongs to it
 
@@ -58,13 +57,13 @@ def standard_surface(
     if sizes == {FSLR_VERTICES}:
         vertices, faces = read_mesh(kind)
         return Surface(list(vertices), list(faces), labels)
-    if sizes not in ({FSAVERAGE5}, {FSAVERAGE6}, {DENSE}):
+    if sizes not in ({MESHES["fsaverage5"]}, {MESHES["fsaverage6"]}, {DENSE_VERTICES}):
         return None
     # The finer fsaverage meshes begin with the vertices of fsaverage5.
-    surface = Surface(*_fsaverage5(kind), [side[:FSAVERAGE5] for side in labels])
+    surface = Surface(*_fsaverage5(kind), [side[: MESHES["fsaverage5"]] for side in labels])
     corners = np.concatenate([side[surface.faces[0]] for side in surface.labels if side.any()])
     scattered = (corners[:, 0] != corners[:, 1]).sum() > 0.7 * corners[:, :2].any(axis=1).sum()
-    return None if sizes == {DENSE} and scattered else surface
+    return None if sizes == {DENSE_VERTICES} and scattered else surface
 
 
 def _fsaverage5(kind: str) -> tuple[list[np.ndarray], list[np.ndarray]]:

@@ -20,6 +20,7 @@ NATIVE_SPACES = (
 )  # fmt: skip
 MNI_TEMPLATES = ("MNI152NLin6Asym", "MNI152NLin2009cAsym")
 MESHES = {"fsLR": 32492, "fsaverage5": 10242, "fsaverage6": 40962}  # vertices in a hemisphere
+DENSE_VERTICES = 163842  # of both fsaverage and fs_LR 164k
 SPELLINGS = {name.lower(): name for name in (*MNI_TEMPLATES, *MESHES, *NATIVE_SPACES)} | {
     "fslmni152": "MNI152NLin6Asym",
     "fs_lr": "fsLR",

@@ -1,11 +1,14 @@
 """Which figures a study supports, what each is made from, and what the report is told."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from neuroworld.errors import InputError
 from neuroworld.fmri.schaefer import FSLR_SIZES, schaefer_size_in_name
-from neuroworld.fmri.spaces import named_space
+from neuroworld.fmri.spaces import DENSE_VERTICES, MESHES, named_space
 from neuroworld.jobs.project import Study
 from neuroworld.models.catalogue import MODELS
 from neuroworld.stimuli.settings import PLAIN
@@ -113,13 +116,25 @@ def has_atlas(study: Study) -> bool:
 
 
 def in_mni(study: Study) -> bool:
-    """Whether the atlas is Schaefer's, on a surface, or a volume that it or a run names as MNI."""
+    """Whether the atlas is Schaefer's, on a standard mesh, or a volume that is named as MNI."""
     files = study.atlas.files
-    if not files or atlas_size(study) or files[0].name.endswith(SURFACE_ENDINGS):
-        return has_atlas(study) and not study.settings.parcellation.mesh
+    if not files or atlas_size(study):
+        return has_atlas(study)
+    if files[0].name.endswith(SURFACE_ENDINGS):
+        return _on_standard_mesh(files)
     named = [named_space(files[0], study.settings.parcellation.atlas_space)]
     named += [named_space(scan.bold[0], scan.space) for scan in study.images]
     return next(filter(None, named), "").upper().startswith("MNI")
+
+
+@cache
+def _on_standard_mesh(files: tuple[Path, ...]) -> bool:
+    from neuroworld.fmri.atlas import read_atlas  # too slow to import for every study
+
+    sizes = [*MESHES.values(), *[DENSE_VERTICES] * (files[0].suffix == ".annot")]
+    with suppress(InputError):  # which `check` reports
+        return read_atlas(files).mesh in [(), *((size, size) for size in sizes)]
+    return False
 
 
 def atlas_place(study: Study) -> dict[str, Any]:

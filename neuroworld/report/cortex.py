@@ -38,7 +38,7 @@ class Painted:
 
     def marking(self, tests: pd.DataFrame) -> "Painted":
         """Outline the parcels that pass and fade those that fail; `tests` is indexed by id."""
-        tests = tests.reindex(self.ids, columns=["q", "passed"])
+        tests = tests.reindex(self.ids)
         passed = tests["passed"].isin([True]).to_numpy()
         faded = FADE * np.append(False, tests["q"].notna() & ~passed)[:, None]
         colours = self.colours + faded * (1 - self.colours)
@@ -67,11 +67,11 @@ def paint_mosaic(table: pd.DataFrame) -> Painted:
 
     Among up to three modalities, others that pass are mixed in by their gains, as in the paper.
     """
-    wide = table.reindex(columns=["id", "modality", "gain", "wins", "passed"])
-    gains, wins, passed = (wide.pivot(index="id", columns="modality")[c] for c in wide.columns[2:])
+    wide = table.set_index(["id", "modality"])
+    gains, wins, passed = (wide[column].unstack() for column in ("gain", "wins", "passed"))
     won = gains.where(wins).max(axis=1).clip(lower=1e-6)
     strength = (won / won.quantile(FULL_COLOUR_QUANTILE)).clip(FAINTEST, 1).fillna(0).to_numpy()
-    mixed = gains.where(passed.isin([True]) & (gains.shape[1] <= 3)).div(won, axis=0).clip(0, 1)
+    mixed = gains.where(passed & (gains.shape[1] <= 3)).div(won, axis=0).clip(0, 1)
     weights = np.where(wins, 1, mixed.fillna(0))
     hues = weights @ np.array([to_rgb(colour) for colour in modality_colours(table).values()])
     hues /= np.maximum(weights.sum(axis=1, keepdims=True), 1)

@@ -23,7 +23,7 @@ MAPS = {  # by figure: its title, its column and how it is painted
     "alignment_gain": ("Rollout minus Mismatch", "value", paint_differences),
     "multimodal_gain": ("All modalities minus the best one", "value", paint_differences),
 }
-NO_WINNER = "no winner"
+NO_WINNER, UNTESTED = "no winner", "Too little test film to test parcels"
 SHOWN_TERMS, TERM_LETTERS = 20, 26
 
 
@@ -32,7 +32,7 @@ def painted_parcels(name: str, table: pd.DataFrame) -> tuple[pd.DataFrame, Paint
     _, column, paint = MAPS[name]
     rows = table[table["kind"] == "parcel"] if "kind" in table else table
     rows = rows.set_index(rows["id"].astype(int))
-    parcels = rows.reindex(columns=["q", "passed"]).assign(value=rows[column])
+    parcels = rows[["q", "passed"]].assign(value=rows[column])
     return parcels, paint(parcels["value"]).marking(parcels)
 
 
@@ -40,7 +40,7 @@ def tally(parcels: pd.DataFrame) -> str:
     if parcels["value"].isna().all():
         return "The test film is too short for Mismatch"
     if not (tested := parcels["q"].count()):
-        return "Too little test film to test parcels"
+        return UNTESTED
     passed = parcels["passed"].isin([True]).sum()
     return f"{passed} of {tested} parcels pass (outlined); the rest are faded"
 
@@ -82,6 +82,8 @@ def mosaic(table: pd.DataFrame, brain: Brain) -> Figure:
     heights = [height_in(brain, 2), 0.55 + 0.17 * max(wins.shape)]
     figure = new_figure(sum(heights) + 0.2)
     top, bottom = figure.subfigures(2, height_ratios=heights, squeeze=False).flat
+    if table["q"].isna().all():
+        top.suptitle(f"{UNTESTED}, so none has a winner", x=0.01, ha="left", size=8)
     draw_views(top, paint_mosaic(table), brain=brain)
     counts, left = bottom.subplots(), np.zeros(len(wins))
     for name, colour in (modality_colours(table) | {NO_WINNER: "white"}).items():
@@ -123,10 +125,9 @@ def _gain(name: str, table: pd.DataFrame, brain: Brain) -> Figure:
         right = rest[-1].subplots()
     networks = networks.sort_values("value", ascending=False)
     _bars(right, networks["network"], networks["value"], ACCENT)
-    bounds = networks.reindex(columns=["low", "high"])
-    right.hlines(range(len(networks)), bounds["low"], bounds["high"], INK, lw=0.8)
+    right.hlines(range(len(networks)), networks["low"], networks["high"], INK, lw=0.8)
     right.set_title(f"{'C' if len(terms) else 'B'}   Gain by network", weight="bold")
-    right.set_xlabel("Mean gain" + ", with 95% interval" * bool(bounds["low"].count()))
+    right.set_xlabel("Mean gain" + ", with 95% interval" * bool(networks["low"].count()))
     return figure
 
 

@@ -61,7 +61,8 @@ def test_each_modality_wins_and_colours_its_planted_parcels(tables):
         ids = planted_parcels()[modality]
         assert set(winners[ids]) == {modality}
         assert set(colours[ids].argmax(axis=1)) == {channel}
-    assert len(winners) == 998
+    assert len(winners) == sum(map(len, planted_parcels().values()))
+    assert (colours[np.setdiff1d(planted.IDS, [*winners.index, *ABSENT])] == 1).all()  # no winner
     assert (colours[[0, *ABSENT]] == cortex.MISSING).all()
 
 
@@ -93,8 +94,9 @@ def test_a_test_film_too_short_for_mismatch_is_said_to_be(study, tmp_path):
     shutil.copytree(study.config.results / "literature", tmp_path / "literature")
     short = planted.simulated_study(tmp_path)
     planted.write_results(short)
-    scores = tmp_path / "demo/scores/by_parcel.tsv"
-    write_tsv(scores, read_tsv(scores).query("condition != 'mismatch'"))
+    planted.edit(short, "by_parcel", lambda table: table.query("condition != 'mismatch'"))
+    for name in ("parcel_tests", "network_gains"):
+        planted.edit(short, name, lambda table: table.query("contrast != 'alignment_gain'"))
     for figure in ("conditions", "alignment_gain"):
         planted.build_table(short, figure)
         planted.draw(short, figure, suffixes=[".svg"])
@@ -145,6 +147,13 @@ def test_the_page_is_offline_and_links_each_figure_to_its_files(page):
     assert not re.search(r'src="(?!data:)|href="(?!#|demo/|tables/)|url\(|@import', page)
     for name in FIGURES:
         assert all(f'href="demo/figures/{name}.{end}"' in page for end in ("png", "svg", "tsv"))
+
+
+def test_noise_gets_no_marked_parcel_and_no_term(study, tables):
+    planted.draw(study, "multimodal_gain", suffixes=[".svg"])
+    svg = (study.folder / "figures/multimodal_gain.svg").read_text()
+    assert "0 of 998 parcels pass" in svg and "No parcel passes, so no term can." in svg
+    assert "Mean gain, with 95% interval" in svg and "Correlation over studies" not in svg
 
 
 def test_the_rotatable_cortex_holds_the_figures_values(study, page):

@@ -11,6 +11,7 @@ import pytest
 from neuroworld.artefacts.manifest import write_manifest
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.config import Config
+from neuroworld.evaluation.targets import MIN_UNITS, ONSET_S
 from neuroworld.jobs.check import open_studies
 from neuroworld.jobs.terminal import headline
 from tests.report import planted
@@ -81,6 +82,8 @@ def test_the_methods_say_what_ran(study):
         "16 principal components of the 24 features in each of 2 groups of layers were kept",
         "20 epochs of gradient descent (AdamW) on next-latent prediction with SIGReg",
         "was kept (epoch 7)",
+        f"left out the first {ONSET_S:g} s of each playback",
+        f"With fewer than {MIN_UNITS} units of film",
         "1,240 forecast volumes at a horizon of 20",
     ]:
         assert sentence in said
