@@ -85,9 +85,10 @@ def write_subject(
 def _warn_of_gaps(name: str, scan: Scan, series: Series, settings: Parcellation) -> None:
     masked, censored = 100 * np.isnan(series.values[0]).mean(), 100 * (~series.keep).mean()
     if masked > 10 or censored > 50:
-        log.warning("%s: %d%% of parcels and %d%% of volumes are masked.", name, masked, censored)
+        said = "Run %s (%s): %d%% of parcels and %d%% of volumes are masked."
+        log.warning(said, name, scan.bold[0].name, masked, censored)
     if not (scan.confounds or series.precleaned or settings.confounds == "none"):
-        log.warning("%s has no confounds table, so no confound is removed.", name)
+        log.info("%s has no confounds table, so no confound is removed.", scan.bold[0])
 
 
 def parcellate_files(bold: Path, atlas: Path) -> pd.DataFrame:

@@ -231,6 +231,7 @@ def _reported(study: Study) -> dict[str, Any]:
         },
         "preset": preset if affected and preset != "paper" else None,
         "motion_limits": study.settings.parcellation.motion_limits,
+        "without_confounds": sum(not viewing.scan.confounds for viewing in tables.viewings),
         "series": [folder / f"bold/{subject}.json" for subject in study.subjects],
         "images": bool(study.images),
         "scalers": study.folder / f"samples/{study.splits[0]}/scalers.safetensors",

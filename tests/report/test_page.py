@@ -84,7 +84,7 @@ def test_the_methods_say_what_ran(study):
         "was kept (epoch 7)",
         f"left out the first {ONSET_S:g} s of each playback",
         f"With fewer than {MIN_UNITS} units of film",
-        "1,240 forecast volumes at a horizon of 20",
+        "1,240 volumes were scored at a horizon of 20",
     ]:
         assert sentence in said
 
