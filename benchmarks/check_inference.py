@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import neuroworld
-from benchmarks.known_truth import FEATURES, MODEL, Design, analyse, study, tested
+from benchmarks.known_truth import FEATURES, MODEL, Design, analyse, parcel_results, study
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.evaluation.contrasts import Comparison, Side
 from neuroworld.evaluation.metrics import mean_present
@@ -62,7 +62,7 @@ def false_positives(design: Design, studies: Iterable[Comparison]) -> dict[str, 
     """The share of studies in which anything passes, and what a test that is not guarded gives."""
     found = []
     for each in studies:
-        tests = tested(design, each)["parcel_tests"].query("contrast != 'score'")
+        tests = parcel_results(design, each)["parcel_tests"].query("contrast != 'score'")
         gain = tests[tests["contrast"] == "alignment_gain"]
         share = each.gain(Side(MODEL), Side(MODEL, "none"), "pearson")
         plain = each.columns(each.gap(Side(MODEL), Side(MODEL, "none"), "pearson", net=False))

@@ -161,7 +161,7 @@ def _forecasts(
     return np.stack([held[..., tested, :], rollout(evoked), rollout(other), rollout(0 * evoked)])
 
 
-def tested(design: Design, comparison: Comparison) -> dict[str, pd.DataFrame]:
+def parcel_results(design: Design, comparison: Comparison) -> dict[str, pd.DataFrame]:
     parcels = pd.DataFrame({"id": 1 + np.arange(design.parcels), "network": design.networks})
     subjects = list(map(str, range(design.subjects)))
     return parcel_tables(comparison, MODEL, parcels, subjects, pd.DataFrame())

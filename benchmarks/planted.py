@@ -6,20 +6,36 @@ from pathlib import Path
 
 from neuroworld.artefacts.tsv import read_tsv
 from neuroworld.simulation.brain import PEAK_DELAY_S
+from neuroworld.simulation.literature import PLANTED_TERMS
 
-MIN_GAIN, MIN_WON = 0.05, 0.8
+MIN_GAIN, MIN_PASSED, MIN_WON, MAX_FALSE = 0.05, 0.9, 0.8, 0.1
 
 
 def findings(folder: Path) -> list[tuple[str, bool]]:
     planted = read_tsv(folder / "source/truth.tsv").set_index("id")["modality"]
-    scores = read_tsv(folder / "scores/by_parcel.tsv").query("model == 'neuroworld'")
-    scores = scores[(scores["side"] == "test") & (scores["horizon"] == scores["horizon"].iloc[0])]
-    scores = scores.pivot_table("pearson", "id", ["condition", "modalities"]).loc[planted.index]
-    gain = (scores["rollout", "all"] - scores["mismatch", "all"]).mean()
-    found = [(f"rollouts beat Mismatch by {gain:.3f} in the responding parcels", gain >= MIN_GAIN)]
-    winners = scores["rollout"][planted.unique()].idxmax(axis=1)
+    tests, found = (
+        read_tsv(folder / "scores/parcel_tests.tsv").set_index(["contrast", "parcel"]),
+        [],
+    )
+    for contrast in ("alignment_gain", "movie_share"):
+        passed, gain = (
+            tests.loc[contrast, "passed"],
+            tests.loc[contrast, "value"][planted.index].mean(),
+        )
+        share, false = passed[planted.index].mean(), passed.drop(planted.index).sum()
+        found += [
+            (f"{contrast} is {gain:.3f} in the planted parcels", gain >= MIN_GAIN),
+            (f"{share:.1%} of them pass", share >= MIN_PASSED),
+            (f"{false} other parcels pass", false <= MAX_FALSE * passed.sum()),
+        ]
+    terms = read_tsv(folder / "figures/alignment_gain.tsv").query(
+        "kind == 'term' and passed == True"
+    )
+    names, true = set(terms["term"]), {term for each in PLANTED_TERMS.values() for term in each}
+    found.append((f"the terms {sorted(names)} pass", {*PLANTED_TERMS["video"]} <= names <= true))
+    winners = read_tsv(folder / "figures/mosaic.tsv").groupby("id")["winner"].first()
     delays = read_tsv(folder / "quality/random/lag.tsv")
-    for modality, won in (winners == planted).groupby(planted).mean().items():
+    for modality, won in (winners[planted.index] == planted).groupby(planted).mean().items():
         found.append((f"{modality} wins {won:.0%} of its parcels", won >= MIN_WON))
         peak_s = delays[delays["modality"] == modality].set_index("delay_s")["pearson"].idxmax()
         found.append((f"{modality} peaks at {peak_s:g} s", abs(peak_s - PEAK_DELAY_S) <= 1))

@@ -17,7 +17,7 @@ RUN = ["subject", "run", "stimulus"]
 MAX_CENSORED, MAX_MISSING, MIN_COVERAGE = 0.25, 0.1, 0.8
 MIN_SHIFT_S, MAX_SHIFT_S = 3.0, 60.0  # people's hemodynamic delays differ by a second or two
 MIN_VIEWERS = 3  # of two who disagree, neither is the odd one
-CHANCE_Z, CLEAR_Z = 2.5, 5.0
+CHANCE_Z, MATCH_Z, CLEAR_Z = 2.5, 3.5, 5.0
 REASONS = {
     "censored": ("heavily censored", "{:.0%} of its volumes are not used."),
     "missing": ("poorly covered", "{:.0%} of the parcels have no data."),
@@ -76,9 +76,9 @@ def _out_of_step(samples: Samples) -> Iterator[tuple[tuple[str, ...], str, float
             if chance := median_abs_deviation(match, scale="normal"):
                 matches[run] = match / chance
         typical = np.median([z[0] for z in matches.values()] or 0)
-        for run, z in matches.items():
+        for run, z in matches.items() if typical > CHANCE_Z else ():
             best = np.where(np.abs(shifts_s) <= MAX_SHIFT_S, z, -np.inf).argmax()
-            if abs(shifts_s[best]) >= MIN_SHIFT_S and z[best] > max(CLEAR_Z, z[0] + CHANCE_Z):
+            if abs(shifts_s[best]) >= MIN_SHIFT_S and z[best] > max(MATCH_Z, z[0] + CHANCE_Z):
                 yield run, "shift", shifts_s[best]
             elif z[0] < min(CHANCE_Z, typical - CLEAR_Z):
                 yield run, "unlike", z[0]

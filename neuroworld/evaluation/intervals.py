@@ -49,10 +49,11 @@ def estimate(parts: Parts, excess: float = 0.0) -> Estimate:
         within = errors - weights * (film.means + people.means)
         noise = (within**2 * film.correction * people.correction).sum((0, 1))
         of_film = (parts.inflation + excess) * film.variance
-        of_people = np.maximum(people.variance - noise, 0)
         units = np.nan_to_num(film.number).round().astype(int)
         freedom = np.where(units < MIN_UNITS, np.nan, film.number - 1)
         for_film, for_people = stdtrit([freedom, np.maximum(people.number - 1, 1)], (1 + LEVEL) / 2)
+        # A few subjects may agree by luck, so less is then taken off for noise.
+        of_people = np.maximum(people.variance - noise * np.minimum(for_film / for_people, 1), 0)
         reach = np.sqrt(for_film**2 * of_film + for_people**2 * of_people)
         p = stdtr(freedom, np.where(reach > 0, -value * for_film / reach, np.inf))
     notes = np.array([TOO_FEW.format(n) if n < MIN_UNITS else None for n in units], object)

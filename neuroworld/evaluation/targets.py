@@ -79,7 +79,9 @@ class Targets:
     def block_s(self) -> float:
         """A whole number of rollouts, since the volumes of one share an origin."""
         tr_s = self.samples.info.tr_s
-        film_s = tr_s * self._film.groupby(["stimulus", "group"])["volumes"].max().sum()
+        film = self._film.assign(end_s=lambda t: t["film_start_s"] + tr_s * t["volumes"])
+        stretches = film.groupby(["stimulus", "group"])
+        film_s = (stretches["end_s"].max() - stretches["film_start_s"].min()).sum()
         rollout_s = self.horizon * tr_s
         return rollout_s * math.ceil(max(BLOCK_S, film_s / MAX_BLOCKS) / rollout_s)
 
@@ -90,10 +92,10 @@ class Targets:
         stretches = film.groupby(["stimulus", "group"])
         late_s = film["film_start_s"] - stretches["film_start_s"].transform("median")
         volume = np.concatenate([np.arange(count) for count in film["volumes"]])
-        since_s = np.repeat(late_s.to_numpy(), film["volumes"]) + (volume - 0.5) * tr_s
-        block = np.maximum(since_s, 0) // self.block_s
+        since_s = np.repeat(late_s.to_numpy(), film["volumes"]) + np.maximum(volume - 0.5, 0) * tr_s
+        block = since_s // self.block_s
         stretch = np.repeat(stretches.ngroup().to_numpy(), film["volumes"])
-        return self._numbered(stretch * (block.max() + 1) + block)
+        return self._numbered(stretch * (np.ptp(block) + 1) + block)
 
     @cached_property
     def in_groups(self) -> bool:

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from neuroworld.fmri.atlas import read_mesh, vertex_labels
-from neuroworld.interpretation.spins import make_spins, spin_test
+from neuroworld.interpretation.spins import make_spins, moran_surrogates, spin_test
 
 
-def null_p_values(surface, fwhm_mm, pairs, parcels, spins):
+def null_p_values(surface, fwhm_mm, pairs, parcels, spins, moran=False):
     """One map is mostly positive, like a gain; the other is thresholded, like a term."""
     labels = vertex_labels(parcels)
     ids, samples = make_spins(read_mesh("sphere")[0], labels, spins, seed=0)
@@ -17,5 +17,8 @@ def null_p_values(surface, fwhm_mm, pairs, parcels, spins):
     kernel = 0.5 ** ((2 * cdist(centres, centres) / fwhm_mm) ** 2) * (right[:, None] == right)
     kernel /= np.linalg.norm(kernel, axis=0)
     fields = np.random.default_rng(0).normal(size=(pairs, 2, len(ids))) @ kernel
-    tests = (spin_test(1 + a, np.where(b > 0.6, b, 0)[None], samples) for a, b in fields)
-    return np.array([test["p"][0] for test in tests])
+    found = []
+    for a, b in fields:
+        moves = moran_surrogates(a, centres, spins, len(found)) if moran else samples
+        found.append(spin_test(1 + a, np.where(b > 0.6, b, 0)[None], moves)["p"][0])
+    return np.array(found)

@@ -3,7 +3,13 @@ import pytest
 from neuromaps.stats import compare_images
 from statsmodels.stats.multitest import multipletests
 
-from neuroworld.interpretation.spins import count_spins, fewest_passing, make_spins, spin_test
+from neuroworld.interpretation.spins import (
+    count_spins,
+    fewest_passing,
+    make_spins,
+    spin_test,
+    term_tests,
+)
 from tests.interpretation.smooth_maps import null_p_values
 
 
@@ -69,6 +75,17 @@ def test_the_default_lets_one_term_pass_and_the_papers_number_warns(caplog):
     assert "no fewer than 11 of 506" in caplog.text
 
 
-def test_false_positives_are_near_five_percent():
-    p = null_p_values("midthickness", 30, pairs=200, parcels=200, spins=300)
+def test_a_term_needs_parcels_that_pass_within_it(spun):
+    values = np.random.default_rng(3).random(20) ** 4
+    term, peak = np.where(values > np.median(values), values, 0), values > 0.1
+    none, elsewhere, inside = (
+        term_tests(values, passed, term[None], spun[1]).iloc[0]
+        for passed in (np.zeros(20, bool), term == 0, peak)
+    )
+    assert none["p_spin"] < 0.01 and none["p"] == elsewhere["p"] == 1 and inside["p"] < 0.01
+
+
+@pytest.mark.parametrize("moran", [False, True])
+def test_false_positives_are_near_five_percent(moran):
+    p = null_p_values("midthickness", 30, pairs=200, parcels=100, spins=200, moran=moran)
     assert 0.015 <= (p < 0.05).mean() <= 0.10
