@@ -17,8 +17,9 @@ features:
 models: [neuroworld-plus, neuroworld, persistence, ar, arx]
 horizons: [20]
 
-# Far shorter schedules than the paper's, to keep the demo quick.
+# Fewer latents than parcels, and far shorter schedules than the paper's, to keep the demo quick.
 model_settings:
+  neuroworld-plus: {dynamics: {latents: 64}}
   neuroworld:
     dynamics:
       schedule: {epochs: 2, learning_rate: 0.0003, warmup_steps: 20}
