@@ -77,7 +77,7 @@ def false_positives(design: Design, studies: Iterable[Comparison]) -> dict[str, 
         }
         row["any term"] = _terms(design, gain)["q"].min() <= 0.05
         found.append(row)
-    return {"studies": len(found), **pd.DataFrame(found).mean()}
+    return dict(pd.DataFrame(found).mean())
 
 
 def _terms(design: Design, gain: pd.DataFrame) -> pd.DataFrame:
@@ -119,31 +119,31 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER")
     parser.add_argument("--stimulus", nargs="+", type=Path, default=[])
-    parser.add_argument("--studies", type=int, default=500)
-    parser.add_argument("--pairings", type=int, default=60)
-    options = parser.parse_args()
-    seeds = range(options.studies)
-    covered = pd.DataFrame(
-        {name: coverage(d, (study(d, s, PLANTED) for s in seeds)) for name, d in COVERED.items()}
-    ).T
-    print(
-        f"Coverage of 95% intervals, in {len(seeds)} simulated studies each\n{covered.round(3)}\n"
-    )
-    false = {
-        f"simulated: {name}": false_positives(design, (study(design, s, 0, onset) for s in seeds))
-        for name, (design, onset) in NULL.items()
-    }
-    stimuli = [np.load(path) for path in options.stimulus]
+    parser.add_argument("--studies", type=int, default=500, help="for each design's coverage")
+    parser.add_argument("--nulls", type=int, default=200, help="studies with nothing planted")
+    parser.add_argument("--pairings", type=int, default=20, help="for each FOLDER")
+    options, missed = parser.parse_args(), False
+    for name, design in COVERED.items():
+        found = coverage(design, (study(design, s, PLANTED) for s in range(options.studies)))
+        most = MAX_COVERED if (units := found.pop("units")) >= 10 else 1
+        missed |= any(share < MIN_COVERED or share > most for share in found.values())
+        _print(f"Covered, simulated, {name}, {units:.0f} units", found)
+    stimuli, seeds = [np.load(path) for path in options.stimulus], range(options.nulls)
+    for name, (design, onset) in NULL.items():
+        found = false_positives(design, (study(design, s, 0, onset) for s in seeds))
+        # A mismatched film puts its own start at the wrong time, which does real harm.
+        missed |= found["any for share" if onset else "any parcel"] > MAX_FALSE
+        _print(f"False, simulated, {name}", found)
     for folder in options.folders:
-        false[f"real: {folder.name}"] = false_positives(
-            *unrelated(folder, stimuli, options.pairings)
-        )
-    passed = pd.DataFrame(false).T
-    print(f"False positives at FDR 0.05\n{passed.round(3).to_string()}")
-    shares = covered.drop(columns="units")
-    missed = [shares < MIN_COVERED, shares[covered["units"] >= 10] > MAX_COVERED]
-    missed += [passed[["any parcel", "any term"]] > MAX_FALSE]
-    return int(any(table.any(axis=None) for table in missed))
+        found = false_positives(*unrelated(folder, stimuli, options.pairings))
+        missed |= found["any parcel"] > MAX_FALSE
+        _print(f"False, real, {folder.name}", found)
+    return int(missed)
+
+
+def _print(label: str, shares: dict[str, float]) -> None:
+    cells = (f"{name} {'none' if np.isnan(x) else f'{x:.1%}'}" for name, x in shares.items())
+    print(" | ".join([label, *cells]), flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from neuroworld.artefacts.samples import Samples
 
@@ -82,8 +81,8 @@ MIN_POOL = {1: 2, 10: 30}  # by the k of top-k
 TIE = 1e-6
 
 
-def identify(samples: Samples, forecast: np.ndarray, scored: np.ndarray) -> pd.DataFrame:
-    """A row per stretch: its segment, first row and pool, and the rivals that beat or tie it."""
+def identify(samples: Samples, forecast: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    """(stretches, 4): each one's segment, first row and pool, and rivals that beat or tie it."""
     found, by_subject = [], defaultdict(list)
     for index, segment in enumerate(samples.segments):
         by_subject[segment.subject].append(index)
@@ -105,13 +104,7 @@ def identify(samples: Samples, forecast: np.ndarray, scored: np.ndarray) -> pd.D
             rivals = rng.permutation(np.flatnonzero(~same_film))[:MAX_DISTRACTORS]
             ahead = (similarity[i, rivals] >= similarity[i, i] - TIE).sum()
             found.append((index, rows[i, 0], len(rivals) + 1, ahead))
-    return pd.DataFrame(found, columns=["segment", "row", "pool", "ahead"], dtype=int)
-
-
-def hits(stretches: pd.DataFrame, top: int) -> pd.DataFrame:
-    """The stretches whose pool is large enough, with `hit` and `chance`."""
-    kept = stretches[stretches["pool"] >= MIN_POOL[top]]
-    return kept.assign(hit=(kept["ahead"] < top).astype(float), chance=top / kept["pool"])
+    return np.array(found, int).reshape(-1, 4)
 
 
 def _cut(samples: Samples, index: int, scored: np.ndarray) -> np.ndarray:

@@ -63,22 +63,21 @@ def tally(targets: Targets, forecast: np.ndarray, net: bool = False) -> Tally:
             add("cells", (subject % BUNDLES, cells[1]), terms, shares)
         runs[run] |= {"left_out": None, "parcels_left_out": int(np.isnan(terms[0]).sum())}
 
-    stretches, pools, trials = metrics.identify(samples, forecast, targets.steps > 0), {}, {}
+    segments, starts, pool, ahead = metrics.identify(samples, forecast, targets.steps > 0).T
     run_of = {index: run for run, indices in enumerate(targets.runs) for index in indices}
-    stretches["run"] = stretches["segment"].map(run_of)
-    for top in metrics.MIN_POOL:
-        if len(table := metrics.hits(stretches, top)):
-            metric, by_run = f"cls_top{top}", table.groupby("run")
-            shares = 1 / by_run["hit"].transform("size").to_numpy()
-            people = [samples.segments[index].subject for index in table["segment"]]
-            places = people, targets.units[table["row"]]
-            add(metric, places, (shares * table["hit"].to_numpy())[:, None], shares)
-            for run, value in by_run["hit"].mean().items():
-                runs[run][metric] = value
-            pools[metric], trials[metric] = (
-                dict(by_run[["pool", "chance"]].mean().mean()),
-                len(table),
-            )
+    owners = np.array([(run_of[i], samples.segments[i].subject) for i in segments], int)
+    pools, trials = {}, {}
+    for top, least in metrics.MIN_POOL.items():
+        if (kept := pool >= least).any():
+            metric, (of_run, of_subject) = f"cls_top{top}", owners[kept].T
+            shares = 1 / np.bincount(of_run)[of_run]
+            hits, among = shares * (ahead[kept] < top), pool[kept]
+            add(metric, (of_subject, targets.units[starts[kept]]), hits[:, None], shares)
+            by_run = np.bincount(of_run, hits)
+            for run in set(of_run.tolist()):
+                runs[run][metric] = by_run[run]
+            means = np.average([among, top / among], 1, shares)
+            pools[metric], trials[metric] = {"pool": means[0], "chance": means[1]}, len(hits)
     parts = {
         name: Parts(both[0], both[1], targets.inflation(name == "parcels"), trials.get(name, 0))
         for name, both in sums.items()

@@ -82,8 +82,8 @@ def test_a_repeat_of_the_same_film_time_is_never_a_distractor():
     first, second = test.segments
     test = replace(test, segments=(first, replace(second, stimulus=first.stimulus)))
     test.bold[second.rows] = test.bold[first.rows]
-    found = identify(test, test.bold, test.valid)
-    assert set(found["pool"]) == {9} and not found["ahead"].any()
+    *_, pool, ahead = identify(test, test.bold, test.valid).T
+    assert set(pool) == {9} and not ahead.any()
 
 
 @pytest.mark.parametrize(("subjects", "kind"), [(1, "repeats"), (2, "between subjects")])
