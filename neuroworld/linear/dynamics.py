@@ -94,7 +94,7 @@ class LatentDynamics(nn.Module):
         self.register_buffer("penalty", torch.ones(()))
 
     def maps(self, subject: int, first: int, last: int) -> list[Tensor]:
-        """The (lags × latents, latents) maps. Those for `first` to `last` lags are the subject's."""
+        """The (lags × latents, latents) maps: the subject's own for `first` to `last` lags."""
         maps, lags = list(self.shared), len(self.personal)
         for order in range(min(first, lags), min(last, lags) + 1) if lags else ():
             correction = self.personal[order - 1](subject).unflatten(0, (order, -1))

@@ -65,8 +65,6 @@ class Tokens(Settings):
 class PlusDynamics(CoreSettings, Latent):
     """Stage 1 of `neuroworld-plus`."""
 
-    latents: Size = "auto"
-    """`auto` is one for each parcel."""
     network_from_s: NonNegativeFloat | None = 5400.0
     """The least training film on which a network learns what the core leaves; `null` is never."""
     free_running: bool = True

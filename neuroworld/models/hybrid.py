@@ -16,6 +16,7 @@ from neuroworld.training.layers import autoregress, width_for, zeroed
 from neuroworld.training.transformer import AdaLN, Cache, CausalTransformer
 from neuroworld.world.model import LatentModel
 
+MIN_LATENTS, VOLUMES_PER_LATENT = 300, 8  # unless there are fewer parcels
 # Of `HybridWorld.parts`, before they are fitted: without own autoregressions, and with them.
 PLAIN_GAINS, BLENDED_GAINS = (1.0, 1.0, 0.0, 0.0), (1.0, 0.6, 0.2, 0.2)
 
@@ -58,7 +59,8 @@ class HybridWorld(LatentModel):
     readout: Tensor  # (latents, parcels): the encoder's inverse
 
     def __init__(self, info: StudyInfo, settings: PlusDynamics, step_gains: bool) -> None:
-        latents = info.parcels if settings.latents == "auto" else settings.latents
+        automatic = max(MIN_LATENTS, info.train_volumes // VOLUMES_PER_LATENT)
+        latents = automatic if settings.latents == "auto" else settings.latents
         super().__init__(info, settings.model_copy(update={"latents": latents}))
         sizes = info, self.latents, self.lags, settings
         self.core = Core(*sizes)

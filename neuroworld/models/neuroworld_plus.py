@@ -21,13 +21,15 @@ from neuroworld.linear.ridge import Moments
 from neuroworld.models import neuroworld
 from neuroworld.models.catalogue import Plus
 from neuroworld.models.hybrid import Actions, HybridWorld
-from neuroworld.training.corpus import VALIDATION_BATCH, Batch, Corpus, Query, Windows
+from neuroworld.training.corpus import Batch, Corpus, Query, Windows
 from neuroworld.training.loop import Session, Task, train_module
 from neuroworld.world import ldl
 from neuroworld.world.lrd import Decoder, readout_task
 
 GAIN_STEPS = 41  # far enough into the last band of steps
-JUDGED_WINDOWS = 400  # enough to choose a few numbers
+# Enough to choose a few numbers: this many windows, or with few parcels, this many origin values.
+JUDGED_WINDOWS, JUDGED_VALUES = 400, 20_000
+BATCH_VALUES = 2**18  # of the stimulus and BOLD, at one step of a batch of windows
 
 Whole = TypeVar("Whole", bound=nn.Module)
 
@@ -48,9 +50,15 @@ class Model(neuroworld.Model):
         return world, Decoder(self.info, world.latents, settings.trunk_hidden) if learnt else None
 
     def forecast(self, query: Query) -> Tensor:
-        if self.decoder is None:
-            return self.world.roll_out(query) @ self.world.readout
-        return super().forecast(query)
+        world = self.world
+        if self.decoder is not None:
+            return super().forecast(query)
+        forecast = world.roll_out(query) @ world.readout
+        if world.settings.own_lags and len(world.readout) < self.info.parcels:
+            # What the latents do not hold is left to each parcel's own autoregression.
+            own = world.core.own_parcels(query.prefix, query.horizon)
+            forecast = forecast + own - world.encoder(own) @ world.readout
+        return forecast
 
     def without_val(self) -> "Model":
         if self.world.first_core is None:
@@ -162,8 +170,11 @@ class Model(neuroworld.Model):
         subjects = val.subject[starts].unique()
         judged = subjects[:: 1 + (len(subjects) - 1) // JUDGED_SUBJECTS]
         starts = starts[torch.isin(val.subject[starts], judged)]
-        starts = starts[:: 1 + len(starts) // JUDGED_WINDOWS]
-        for batch in val.batches(starts, VALIDATION_BATCH // 4, personal=True):
+        starts = starts[
+            :: 1 + len(starts) // max(JUDGED_WINDOWS, JUDGED_VALUES // val.info.parcels)
+        ]
+        size = 1 + BATCH_VALUES // (val.info.features + val.info.parcels)
+        for batch in val.batches(starts, size, personal=True):
             windows = val.windows(batch, steps + 1, world.history_tr)
             blank = replace(windows.query, stimulus=windows.query.stimulus[..., :0].clone())
             cases.append((replace(windows, query=blank), world.actions(windows.query)))

@@ -15,6 +15,8 @@ from neuroworld.models.catalogue import ModelSettings
 from neuroworld.training.corpus import Corpus, Query
 from tests.models.quick import quick, sides, trained
 
+NO_NETWORK = {"network_from_s": None}
+
 
 def test_linear_equals_himalaya_and_picks_each_parcels_best_penalty():
     model = trained("linear")
@@ -64,12 +66,19 @@ def decaying(decays, censored):
 @pytest.mark.parametrize("censored", [0, 0.3])
 @pytest.mark.parametrize("name", ["ar", "neuroworld-plus"])
 def test_each_subjects_decay_is_recovered_whatever_the_censoring(name, censored):
-    model = fitted(name, decaying([0.5, 0.7, 0.9], censored))
+    model = fitted(name, decaying([0.5, 0.7, 0.9], censored), {"dynamics": NO_NETWORK})
     bins = torch.zeros(4, model.history_tr + 3, 12)
     for subject, decay in enumerate([0.5, 0.7, 0.9]):
         query = Query(torch.eye(4)[:, None], bins, bins[..., 0] > 0, subject, model.history_tr)
         found = model.forecast(query).detach().diagonal(dim1=0, dim2=2).mean(1)
         np.testing.assert_allclose(found, decay ** np.arange(1, 4), atol=0.06)
+
+
+def test_parcels_that_the_latents_do_not_hold_keep_their_own_decay():
+    model = fitted("neuroworld-plus", decaying([0.8], 0), {"dynamics": NO_NETWORK | {"latents": 2}})
+    bins = torch.zeros(4, model.history_tr + 1, 12)
+    query = Query(torch.eye(4)[:, None], bins, bins[..., 0] > 0, 0, model.history_tr)
+    np.testing.assert_allclose(model.forecast(query)[:, 0], 0.8 * np.eye(4), atol=0.06)
 
 
 def test_a_growing_signal_does_not_make_a_rollout_diverge():
