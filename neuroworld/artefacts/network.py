@@ -66,6 +66,7 @@ def _from_version_1(network: Network) -> Network:
         return replace(network, arrays=arrays)
     # Both had one architecture, around a closed-form core. Their settings say which parts are on.
     response, dynamics = map(np.array, arrays.pop("world.penalties"))
+    dynamics = dynamics.repeat(sum(name.startswith("world.predictor.shared") for name in arrays))
     renamed = {"world.core.response.penalty": response, "world.core.dynamics.penalty": dynamics}
     for name, array in arrays.items():
         old = next((start for start in RENAMED if name.startswith(start)), "")

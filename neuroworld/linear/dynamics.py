@@ -1,6 +1,6 @@
 """Autoregressions: of each series on its own past, and of all the latents on each other's."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -80,7 +80,7 @@ def _towards_mean(correlations: Tensor, present: Tensor, count: Tensor) -> Tenso
 class LatentDynamics(nn.Module):
     """y[t+1] = Σ_k y[t-k] A_k, with a map for each number of lags: see `layers.autoregress`."""
 
-    penalty: Tensor  # of a subject's correction, as chosen on `val`; a new person gets the same
+    penalty: Tensor  # of a subject's correction to each map, from `val`; a new person gets the same
 
     def __init__(self, subjects: int, latents: int, lags: int, own_inputs: int) -> None:
         """A subject's correction reads the first `own_inputs` latents."""
@@ -91,7 +91,7 @@ class LatentDynamics(nn.Module):
             PerSubject(subjects, order * own_inputs, latents) for order in orders if own_inputs
         )
         self.shared_penalty = 1.0
-        self.register_buffer("penalty", torch.ones(()))
+        self.register_buffer("penalty", torch.ones(lags))
 
     def maps(self, subject: int, first: int, last: int) -> list[Tensor]:
         """The (lags × latents, latents) maps: the subject's own for `first` to `last` lags."""
@@ -124,8 +124,10 @@ class LatentDynamics(nn.Module):
             self.shared[-1].mul_(slowed ** _ages(priors[-1], latents, power=1)[:, None])
 
         def personalise(penalty: float) -> None:
+            lags = len(self.shared)  # a map with fewer inputs is shrunk less
+            self.penalty.copy_(penalty * torch.arange(1, lags + 1) / lags)
             for subject, moments in judged.items():
-                self._correct(subject, moments, penalty)
+                self._correct(subject, moments)
 
         # Penalties are in volumes of prior evidence, so a subject with less data is shrunk more.
         options = [latents * size for size in half_decades(-3, 5)]
@@ -135,18 +137,17 @@ class LatentDynamics(nn.Module):
         share(self.shared_penalty)
         judged = {s: self._unexplained(runs(s)) for s in personal if judge and s in judge.subjects}
         if judge:
-            self.penalty.fill_(judge.best(options, personalise))
+            personalise(judge.best(options, personalise))
         self.add_subjects(personal, runs, judged)
 
     def add_subjects(
-        self, subjects: Sequence[int], runs: Viewer, known: Mapping[int, list[Moments]] = {}
+        self, subjects: Sequence[int], runs: Viewer, fitted: Container[int] = ()
     ) -> None:
-        """Fit their corrections, and weaken any that would make a rollout diverge."""
+        """Correct those not yet `fitted`, and weaken what would make a rollout diverge."""
         if not len(self.personal):
             return
-        for subject in subjects:
-            left = known.get(subject) or self._unexplained(runs(subject))
-            self._correct(subject, left, self.penalty)
+        for subject in (subject for subject in subjects if subject not in fitted):
+            self._correct(subject, self._unexplained(runs(subject)))
         iterated = [self.personal[-1](subject) for subject in subjects]
         for factor in (0.5, 0.5, 0.5, 0.0):
             rates = self._growth_rates(torch.stack(iterated)).tolist() if iterated else []
@@ -178,8 +179,8 @@ class LatentDynamics(nn.Module):
             left.append(Moments(xx[kept, kept], xy, 0.0))
         return left
 
-    def _correct(self, subject: int, left: Sequence[Moments], penalty: Tensor | float) -> None:
-        for correction, moments in zip(self.personal, left, strict=True):
+    def _correct(self, subject: int, left: Sequence[Moments]) -> None:
+        for correction, moments, penalty in zip(self.personal, left, self.penalty, strict=True):
             correction(subject).copy_(moments.solve(penalty * _ages(moments.xy, len(left[0].xy))))
 
     def _growth_rates(self, corrections: Tensor | None) -> Tensor:
