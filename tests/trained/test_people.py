@@ -16,7 +16,8 @@ from neuroworld.cli import main
 from neuroworld.errors import InputError
 from neuroworld.models.fitting import write_model
 from neuroworld.settings import Job
-from neuroworld.trained.adapt import write_scores, write_without
+from neuroworld.trained.adapt import write_scores
+from neuroworld.trained.leave_out import write_without
 from neuroworld.trained.recording import Prefix
 from tests.datasets import mocks
 from tests.datasets.pipeline import study_of

@@ -40,7 +40,7 @@ rule leave_out:
     input:
         train=interpreted(TRAIN, first_fold),
         val=interpreted(VAL, first_fold),
-        recipe=recipe("trained.adapt:write_without", left_out=left_out, split=first_fold),
+        recipe=recipe("trained.leave_out:write_without", left_out=left_out, split=first_fold),
     output:
         train=f"{FOLD}/train.safetensors",
         val=f"{FOLD}/val.safetensors",
@@ -114,7 +114,7 @@ rule join_left_out:
     input:
         folds=fold_scores,
         recipe=recipe(
-            "trained.adapt:join_folds",
+            "trained.leave_out:join_folds",
             fold_count=lambda w: len(fold_scores(w)),
             models=CONFIG.models,
         ),
