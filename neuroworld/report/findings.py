@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-STRONGEST = 5  # parcels that are named for each contrast
+STRONGEST = 3  # parcels that are named for each contrast
 
 
 @dataclass(frozen=True)
