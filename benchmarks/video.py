@@ -1,7 +1,5 @@
 """Video features beside TRIBE's recipe and stock transformers. Decoding is timed, not loading."""
 
-from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -18,7 +16,7 @@ from benchmarks.backbones import (
     sampled,
     synthetic_movie,
 )
-from benchmarks.harness import Comparison, Measurement, measure
+from benchmarks.harness import Comparison, measure
 from neuroworld.artefacts.rows import Stimulus
 from neuroworld.settings import Compute
 from neuroworld.stimuli.settings import Video
@@ -61,34 +59,7 @@ def compare(
         return compared(stage, label, ours, timed, rows)
 
     precision = str(DTYPE).removeprefix("torch.")
-    found = [
+    return [
         peer("TRIBE's recipe: float32, predictor run", torch.float32, False),
         peer(f"Stock transformers: {precision}, predictor skipped", DTYPE, True),
     ]
-    if ON_GPU:
-        fetch = {row: fetch(row).to(DEVICE) for row in rows}.__getitem__
-        found.append(peer("The same, on clips that are already on the GPU", DTYPE, True))
-        limit = Measurement(clips * _operations(config, encode.network.tokens) / _rate(), 0, None)
-        label = f"The encoder's arithmetic at the card's {_rate() / 1e12:.0f} TFLOP/s"
-        found.append(replace(found[0], peer_name=label, peer=limit, agreement=""))
-    return found
-
-
-def _operations(config: VJEPA2Config, tokens: int) -> float:
-    """Of the matrix products and the attention in one clip."""
-    width = config.hidden_size
-    each = 2 * width**2 * (4 + 2 * config.mlp_ratio) + 4 * tokens * width
-    return config.num_hidden_layers * tokens * each
-
-
-@cache
-def _rate(side: int = 8192, repeats: int = 1500) -> float:
-    """Operations a second in large products, kept up for long enough to meet the power limit."""
-    first, second = torch.randn(2, side, side, device=DEVICE, dtype=DTYPE)
-
-    def products() -> None:
-        for _ in range(repeats):
-            torch.mm(first, second)
-        torch.cuda.synchronize()
-
-    return repeats * 2 * side**3 / measure(products).seconds

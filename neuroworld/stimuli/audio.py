@@ -19,7 +19,6 @@ from neuroworld.settings import Compute
 from neuroworld.stimuli.backbone import (
     Batches,
     Linear,
-    fused,
     group_means,
     layer_groups,
     load_model,
@@ -126,7 +125,6 @@ class Conformer:
         self.embed = model.feature_projection.float()
         self.reach = config.left_max_position_embeddings, config.right_max_position_embeddings
         self.blocks = [_Block(layer, config.hidden_act) for layer in model.encoder.layers]
-        self.advance = fused(_Block.__call__, model.device)
 
     def states(self, frames: Tensor) -> Iterator[Tensor]:
         """Standardised mel pairs (batch, tokens, 160) to states of (batch, tokens, width)."""
@@ -135,7 +133,7 @@ class Conformer:
         (left, right), places = self.reach, torch.arange(x.shape[1], device=x.device)
         distances = (places - places[:, None]).clamp(-left, right) + left
         for block in self.blocks:
-            x = self.advance(block, x, distances)
+            x = block(x, distances)
             yield x
 
 

@@ -11,7 +11,6 @@ import torch.nn.functional as F
 import transformers
 from safetensors import SafetensorError
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from tqdm import tqdm
 
 from neuroworld.errors import InputError
@@ -24,12 +23,6 @@ log = logging.getLogger("neuroworld")
 BATCH_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 32_768}
 UNUSED_WEIGHTS = ("masked_spec_embed", "pooler.")  # no hidden state depends on them
 ACTIVATIONS = {"none": lambda x: x, "gelu": F.gelu, "swish": F.silu}
-KERNELS = [  # fastest first
-    SDPBackend.CUDNN_ATTENTION,
-    SDPBackend.FLASH_ATTENTION,
-    SDPBackend.EFFICIENT_ATTENTION,
-    SDPBackend.MATH,
-]
 QUERY_CHUNK, CHUNK_SCORES = 512, 2**20  # a chunk's scores stay in the CPU's cache
 
 
@@ -114,14 +107,6 @@ class Batches:
                 log.warning("The GPU ran out of memory; trying batches of %d", self.size)
 
 
-def fused(block: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:
-    """On a GPU, `block` with its small operations compiled into few, once for all the layers."""
-    if device.type != "cuda":
-        return block
-    torch._dynamo.config.suppress_errors = True  # a node with no C compiler runs it as it is
-    return torch.compile(block)
-
-
 class Linear:
     """A frozen linear map and its activation. oneDNN fuses them, on weights laid out once."""
 
@@ -147,8 +132,7 @@ class Linear:
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """From (batch, heads, tokens, size), the query already scaled, to (batch, tokens, width)."""
     if not (query.is_cpu and query.dtype == torch.bfloat16):
-        with sdpa_kernel(KERNELS, set_priority=True):
-            mixed = F.scaled_dot_product_attention(query, key, value, scale=1.0)
+        mixed = F.scaled_dot_product_attention(query, key, value, scale=1.0)
         return mixed.transpose(1, 2).flatten(2)
     # The CPU's fused attention gains nothing from bfloat16, but plain products do.
     shape, tokens = query.shape, query.shape[2]

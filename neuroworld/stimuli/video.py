@@ -16,7 +16,6 @@ from neuroworld.stimuli.backbone import (
     Batches,
     Linear,
     attend,
-    fused,
     group_means,
     layer_groups,
     load_model,
@@ -64,7 +63,7 @@ def clips(stimulus: Stimulus, settings: Video, rows: int, device: torch.device) 
         while count <= wanted[-1]:
             if (frame := next(frames)) is not previous:
                 previous, square = frame, central_square(frame, settings.size_px)
-                square = square.to(device, non_blocking=True)
+                square = square.to(device)
             ring[count] = square
             count += 1
         ring = {index: kept for index, kept in ring.items() if index >= wanted[0]}
@@ -94,7 +93,6 @@ class VJepa:
         patches = encoder.embeddings.patch_embeddings.proj
         self.embed = Linear(patches.weight.flatten(1), patches.bias)
         self.blocks = [_Block(layer, self.head_size, config.hidden_act) for layer in encoder.layer]
-        self.advance = fused(_Block.__call__, model.device)
 
     @property
     def tokens(self) -> int:
@@ -107,7 +105,7 @@ class VJepa:
         x = self.embed(patches.permute(0, 1, 4, 6, 3, 2, 5, 7).flatten(4).flatten(1, 3))
         yield x
         for block in self.blocks:
-            x = self.advance(block, x, self.cos, self.sin)
+            x = block(x, self.cos, self.sin)
             yield x
 
 
