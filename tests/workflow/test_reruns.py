@@ -129,11 +129,11 @@ def test_replaced_files_rerun_what_was_made_from_them_even_if_they_are_older(san
 
 def test_a_setting_that_is_tried_and_taken_back_leaves_nothing_stale(sandbox):
     other = sandbox.setting(horizons=[4])
-    assert computing(other) == SCORING
+    assert computing(other) == SCORING | {"quality/given"}
     assert sandbox.pending() == set(), "a dry run must not make results look stale"
 
     other.run(f"results/study/evaluation/{FIT}/summary.tsv", "-c1")  # as if stopped after it
-    assert computing(other) == DESCRIBING
+    assert computing(other) == DESCRIBING | {"quality/given"}
     assert computing(sandbox) == SCORING
 
 
