@@ -40,6 +40,10 @@ def parcel_tables(
     if len(each.singles(model)) > 1:
         tests["multimodal_gain"], cells["multimodal_gain"] = _multimodal(each, model, val)
 
+    # Leaving a modality out also moves the fit elsewhere, so it must matter alone too.
+    for name in each.singles(model):
+        if (unique := f"unique_{name}") in tests and (alone := f"alone_{name}") in tests:
+            tests[unique]["p"] = np.maximum(tests[unique]["p"], tests[alone]["p"])
     floor = np.zeros(len(ids))
     for contrast, table in tests.items():
         table["p"] = np.maximum(table["p"], floor)

@@ -165,3 +165,10 @@ def test_parts_are_read_as_they_were_written(tmp_path):
     found = read_parts(tmp_path / "parts.safetensors")[key]
     assert (found.inflation, found.trials) == (1.5, 7)
     np.testing.assert_array_equal([found.totals, found.weights], [part.totals, part.weights])
+
+
+def test_a_unique_part_passes_only_where_the_modality_matters_alone():
+    levels = {"all": 0.6, "a": np.array([0.0, 0.3]), "b": 0.4, "none": 0}
+    levels = {(MODEL, name, "rollout"): level for name, level in levels.items()}
+    unique = parcel_tests(levels, pd.DataFrame({"a": 0.0, "b": [1.0, 1.0]}), 0.05).loc["unique_a"]
+    assert unique["value"].min() > 0.15 and unique["passed"].tolist() == [False, True]
