@@ -73,10 +73,13 @@ def score_model(
             scored["parcels"].insert(0, "side", "test")
             scored["summary"] = _with_ceiling(scored["summary"], targets, found.parts["parcels"])
         if found.parts and condition == "rollout":
-            on_val = roll_out([model.without_val() for model in models], vals, horizon, prefix_tr)
+            # Choices need `val` scores even where its stretches are shorter than the horizon.
+            steps = min(horizon, max(s.volumes for val in vals for s in val.segments) - 1)
+            on_val = roll_out([model.without_val() for model in models], vals, steps, prefix_tr)
             if of_val := tally(on_val.targets, on_val.forecast).parts.get("parcels"):
                 rows = scored["parcels"].assign(side="val", pearson=of_val.mean())
                 scored["parcels"] = pd.concat([scored["parcels"], rows])
+            if of_val and steps == horizon:
                 alone = tally(targets, _from_origin(targets, on_val.targets))
                 reference = {metric: alone.parts[metric].mean().item() for metric in alone.pools}
                 scored["summary"]["origin_only"] = scored["summary"]["metric"].map(reference)
@@ -90,7 +93,8 @@ def score_model(
                     contrasted and horizon == horizons[0]
                 ):
                     parts[Scored(condition, horizon, metric, is_net)] = part
-    tables["audit"] = [audit_model(f.model, f.test, horizons[0], prefix_tr) for f in folds]
+    audited = (fold for fold in folds if protocol.rollouts(fold.test, horizons[0], prefix_tr))
+    tables["audit"] = [audit_model(f.model, f.test, horizons[0], prefix_tr) for f in audited]
     tables["training"] = [pd.DataFrame(models[0].log, columns=LOG_COLUMNS)]
     return {name: pd.concat(each, ignore_index=True) for name, each in tables.items()}, parts
 

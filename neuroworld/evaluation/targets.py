@@ -43,8 +43,7 @@ def viewings(samples: Samples) -> list[list[int]]:
     """The segments of each row of runs.tsv, in order of time."""
     found = defaultdict(list)
     for index, s in sorted(enumerate(samples.segments), key=lambda item: item[1].first_volume):
-        onset_s = round(s.first_volume * samples.info.tr_s - s.film_start_s, 2)
-        found[s.subject, s.run, s.stimulus, onset_s].append(index)
+        found[s.subject, s.run, s.stimulus, s.first_volume - s.history].append(index)
     return sorted(found.values())
 
 

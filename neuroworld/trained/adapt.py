@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from neuroworld.artefacts.samples import Samples, read_samples
 from neuroworld.artefacts.scalers import read_scalers
 from neuroworld.artefacts.series import Series
 from neuroworld.artefacts.store import digest
@@ -174,7 +175,7 @@ def write_scores(
     scalers = read_scalers(inputs["scalers"])
     preparation = Preparation(model.info, as_applied(plan.cleaning, scalers), scalers)
     scans, streams = stored_sources(plan, inputs["series"], inputs["features"])
-    pieces, rows = cut(plan, scans, streams), []
+    pieces, rows, masked = cut(plan, scans, streams), [], read_samples(inputs["test"])
     trained = read_tsv(inputs["trained"]).query("condition == 'rollout' and horizon == @horizon")
     for subject in sorted(set(left_out) & set(trained["subject"])):
         training, testing = (
@@ -187,7 +188,8 @@ def write_scores(
             # Unused film is in no partition, so the drift filter passes through it as in training.
             used = [*first_minutes(training, amount), *testing]
             _, samples = preparation.with_subject(subject, used, scans, streams)
-            adapted, test = model.with_subject(subject, samples.get("train")), samples["test"]
+            adapted = model.with_subject(subject, samples.get("train"))
+            test = _masked_as(samples["test"], masked, subject)
             targets, _, forecast = roll_out([adapted], [test], horizon, prefix_tr)
             parts = tally(targets, forecast).parts
             pearson = parts["pearson"].mean().item() if parts else np.nan
@@ -195,3 +197,11 @@ def write_scores(
     table = pd.DataFrame(rows, columns=["subject", "minutes", "pearson", "trained_pearson"])
     labels = {"model": model.name, "split": plan.split, "horizon": horizon, "data": data}
     write_tsv(scores, table.assign(**labels, inputs=scalers.inputs))
+
+
+def _masked_as(test: Samples, masked: Samples, subject: str) -> Samples:
+    """One subject's `test`, less the repeats that the whole study's `test` leaves out."""
+    own = (s for s in masked.segments if masked.info.subjects[s.subject] == subject)
+    kept = {(s.run, s.first_volume): masked.valid[s.rows] for s in own}
+    valid = test.valid & np.concatenate([kept[s.run, s.first_volume] for s in test.segments])
+    return replace(test, bold=test.bold * valid[:, None], valid=valid)

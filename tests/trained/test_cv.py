@@ -66,6 +66,32 @@ def test_the_pooled_score_is_that_of_the_planted_response_over_all_the_film(data
     assert runs["pearson"].mean() == pytest.approx(0.5**0.5, abs=0.05)
 
 
+@pytest.mark.parametrize("onset_s", [10.004, 10.005, 10.015, 10.235, 9.975])
+def test_a_viewing_is_one_run_at_any_onset(onset_s):
+    rng = np.random.default_rng(0)
+    bold, light = rng.normal(size=(310, 6)), rng.normal(size=(1200, 3))
+    run = nw.Run("a", "film", bold, {"light": light}, onset_s=onset_s)
+    data = nw.prepare([run], 2.0, 2.0, split="cv")
+    assert set(nw.evaluate(nw.fit("persistence", data), data)["runs"]) == {1}
+
+
+def test_a_horizon_longer_than_val_still_has_scores_to_choose_by(data, model):
+    longest = max(segment.volumes for fold in data.folds for segment in fold.val.segments)
+    parcels = nw.evaluate(model, data, [longest + 1], table="by_parcel")
+    assert parcels.query("side == 'val'")["pearson"].mean() == pytest.approx(0.7, abs=0.1)
+
+
+def test_a_fold_too_short_for_a_rollout_is_left_out():
+    rng = np.random.default_rng(0)
+    runs = [
+        nw.Run("a", f"clip-{i}", rng.normal(size=(n, 6)), {"light": rng.normal(size=(n, 3))})
+        for i, n in enumerate([100, 100, 100, 100, 18])
+    ]
+    data = prepared(runs)
+    scores = nw.evaluate(nw.fit("persistence", data), data)
+    assert set(scores["runs"]) == {4} and set(scores["runs_left_out"]) == {1}
+
+
 def test_the_model_for_use_has_seen_all_but_a_gap_and_its_intervals_hold_on_new_film(data, model):
     assert data.test is None and len(data.train.bold) + len(data.val.bold) == 3 * (VOLUMES - 30)
     inside = []

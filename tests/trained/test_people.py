@@ -10,7 +10,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import neuroworld as nw
-from neuroworld.artefacts.samples import ARRAYS, read_samples
+from neuroworld.artefacts.samples import ARRAYS, read_samples, write_samples
 from neuroworld.artefacts.tsv import read_tsv, write_tsv
 from neuroworld.cli import main
 from neuroworld.errors import InputError
@@ -146,3 +146,6 @@ def test_the_experiment_sees_no_more_of_a_person_than_their_minutes(planted, tmp
         np.save(root / f"odd_{side}.npy", bold)
     studies.assemble(study)
     assert scored().equals(table)
+    test = read_samples(samples["test"])  # as if all of it repeated training film
+    write_samples(samples["test"], replace(test, valid=np.zeros_like(test.valid)), {})
+    assert scored()["pearson"].isna().all()

@@ -83,6 +83,7 @@ rule score_left_out:
     input:
         weights=f"{FOLD}/{{model}}/weights.safetensors",
         scalers=interpreted(SCALERS, first_fold),
+        test=interpreted(TEST, first_fold),
         trained=trained_on_everyone,
         series=lambda w: series_of(study(w)),
         features=lambda w: features_of(study(w)),
