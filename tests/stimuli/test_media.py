@@ -178,7 +178,7 @@ def test_memory_does_not_grow_with_the_movie(tmp_path):
         rows = round(2 * probe(path).duration_s)
         tracemalloc.start()
         most_frames = 0
-        for _ in (stream := clips(stimulus, Video(frames=4, size_px=32, window_s=1), rows)):
+        for _ in (stream := clips(stimulus, Video(frames=4, size_px=32, window_s=1), rows, "cpu")):
             most_frames = max(most_frames, len(stream.gi_frame.f_locals["ring"]))
         for _ in trailing_windows(sound_blocks([path], 0.5), Audio(window_s=1, normalise_s=2)):
             pass

@@ -283,7 +283,7 @@ def test_faults_in_settings_are_named():
         "shorter horizon": lambda: nw.evaluate(model, data, [500]),
         "did you mean 'by_parcel'": lambda: nw.evaluate(model, data, table="parcel"),
         "among its training runs": lambda: nw.evaluate(model, swapped),
-        "has no latents": lambda: model.latents(runs[0]),
+        "has no latents": lambda: nw.fit("persistence", data).latents(runs[0]),
         "as `atlas`": lambda: nw.plot_cortex(np.ones(12)),
         "counted from 1": lambda: nw.plot_cortex(pd.Series(np.ones(100))),
     }

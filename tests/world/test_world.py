@@ -10,12 +10,14 @@ import yaml
 from benchmarks.fitting import fitted
 from benchmarks.rollout import uncached
 from neuroworld.errors import InputError
+from neuroworld.hardware import choose_dtype
 from neuroworld.models.base import load
 from neuroworld.models.catalogue import ModelSettings
+from neuroworld.settings import Compute
 from neuroworld.training.corpus import Batch, Corpus
 from neuroworld.training.loop import Session, Task, rate_factor, train_module
 from neuroworld.training.settings import Schedule
-from neuroworld.world.ldl import effective_rank, ldl_loss, rollout_probe, validator
+from neuroworld.world.ldl import dynamics_task, effective_rank, ldl_loss, validator
 from neuroworld.world.lrd import readout_task
 from tests.models.quick import TINY, WORLD, query, sides, trained
 
@@ -104,8 +106,11 @@ def test_the_weights_are_those_of_the_epoch_best_on_val():
 def test_a_fitted_model_has_the_val_loss_and_rank_that_its_log_says_it_kept():
     model, (train, val) = trained("neuroworld"), (Corpus(sides()[s]) for s in ("train", "val"))
     kept = {row["stage"]: row for row in model.log if row["kept"]}
-    windows = (side.validation_windows(20, model.history_tr, False) for side in (train, val))
-    assert rollout_probe(model.world.roll_out, *windows)[1] == kept["LDL"]["val_loss"]
+    autocast = choose_dtype(Compute(), model.device) == torch.bfloat16
+    assert (
+        dynamics_task(model.world, train, val, autocast).validate()["val_loss"]
+        == kept["LDL"]["val_loss"]
+    )
     assert effective_rank(model.world.encoder(val.bold)) == kept["LDL"]["effective_rank"] > 10
     task = readout_task(model.world, model.decoder, model.settings.readout, train, val)
     assert task.validate()["val_loss"] == kept["LRD"]["val_loss"]
