@@ -111,8 +111,8 @@ def _against_autoregression(seeing: list[str], leads: pd.DataFrame) -> list[str]
     lows = leads["low"].xs("ar", level="other")[seeing].dropna()
     if ahead := ", ".join(lows.index[lows > 0]):
         return [f"Clearly ahead of autoregression on fMRI alone (ar): {ahead}."]
-    none = "No model that sees the movie is shown to beat autoregression on fMRI alone (ar)."
-    return [none] if len(lows) else []
+    none = "No model that sees the movie is shown to beat autoregression on fMRI alone (ar)"
+    return [f"{none}, on scores that include the start of each run."] if len(lows) else []
 
 
 def passing(tests: pd.DataFrame, parcels: pd.DataFrame) -> list[dict[str, object]]:
